@@ -9,7 +9,6 @@ We sync our files, and Lance does not.
 
 import argparse
 import itertools
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,26 +17,18 @@ import lance
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import icestitch
+from benches import datasets
 from benches.tables.data import floats
 from benches.tables.timing import Result, medians, require_same
 
 RNG = np.random.default_rng(0)
 
-
-def line_items() -> pa.Table:
-    with tempfile.TemporaryDirectory() as folder:
-        command = ["tpchgen-cli", "parquet", "--scale-factor=1", "--tables=lineitem", f"--output-dir={folder}"]
-        subprocess.run(command, check=True, capture_output=True)
-        rows = pq.read_table(Path(folder, "lineitem.parquet"))
-    plain = [field.with_type(pa.string()) if field.type == pa.string_view() else field for field in rows.schema]
-    rows = rows.cast(pa.schema(plain))
-    return rows.add_column(0, "id", pa.array(np.arange(len(rows))))
-
-
-TABLES: dict[str, Callable[[], pa.Table]] = {"lineitem": line_items, "wide": lambda: floats(1_000, 100_000)}
+TABLES: dict[str, Callable[[], pa.Table]] = {
+    "lineitem": lambda: datasets.load_table("line_items"),
+    "wide": lambda: floats(1_000, 100_000),
+}
 
 
 def codes(ids: np.ndarray) -> pa.Array:

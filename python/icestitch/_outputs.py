@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +35,11 @@ def read(stream: _native.Stream, reader: pa.RecordBatchReader | None = None) -> 
         yield from pa.RecordBatchReader.from_stream(stream) if reader is None else reader
     except pa.ArrowException as error:
         raise stream.error() or error from None
+
+
+def _read_all(stream: _native.Stream) -> pa.Table:
+    reader = pa.RecordBatchReader.from_stream(stream)
+    return pa.Table.from_batches(list(read(stream, reader)), reader.schema)
 
 
 def resize(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordBatch]:
@@ -128,9 +133,7 @@ class Rows(abc.ABC):
 
     def to_arrow(self) -> pa.Table:
         """Reads all rows into a `pyarrow.Table`."""
-        stream = self._stream_to_keep()
-        reader = pa.RecordBatchReader.from_stream(stream)
-        return pa.Table.from_batches(list(read(stream, reader)), reader.schema)
+        return _read_all(self._stream_to_keep())
 
     def to_pandas(self, **options: Any) -> pandas.DataFrame:
         """Reads all rows into a pandas `DataFrame`. `options` go to `pyarrow.Table.to_pandas`.
@@ -156,7 +159,8 @@ class Rows(abc.ABC):
         """Reads all rows into a Polars `DataFrame`."""
         import polars
 
-        return polars.DataFrame(self.to_arrow())
+        rows = _read_all(self._stream_to_keep().with_views())
+        return cast("polars.DataFrame", polars.from_arrow(rows, rechunk=False))
 
     def to_numpy(self, dtype: DTypeLike | None = None, *, fill: float | None = None) -> NDArray[Any]:
         """Reads all rows into one row-major matrix, in which a vector column takes a place for each element.

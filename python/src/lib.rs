@@ -22,6 +22,7 @@ mod table;
 mod tasks;
 mod upkeep;
 mod vectors;
+mod views;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -14,6 +14,7 @@ use crate::call::{Call, quick};
 use crate::error::{guarded, to_python};
 use crate::gil::with_gil;
 use crate::numpy::{Matrix, MatrixType};
+use crate::views::{batch_with_views, schema_with_views};
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -95,6 +96,12 @@ impl Stream {
         let schema = Arc::new(Schema::new(self.schema.fields().iter().map(without_ids).collect::<Fields>()));
         let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema)));
         PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+    }
+
+    /// The same rows with text as views, which is how Polars holds it. They are made while later rows are read.
+    fn with_views(&self) -> Self {
+        let schema = schema_with_views(&self.schema);
+        Self::new(Arc::clone(&schema), self.start().map(move |batch| batch_with_views(&batch?, &schema)), None)
     }
 
     /// The error that ended the stream, if one did.

@@ -1,5 +1,6 @@
 //! What versions ask of a SQL engine. A build may have none, and then only what uses SQL fails.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -53,8 +54,18 @@ pub trait RowExpression: Send + Sync {
     fn reads_clock(&self) -> bool;
 }
 
-/// Gives the values of the rows with these numbers, and NULL for each `None`.
-pub type Gather = Box<dyn Fn(&[Option<u64>]) -> Result<ArrayRef> + Send + Sync>;
+/// Gives the values of the rows with these numbers.
+pub type Gather = Box<dyn Fn(Range<u64>) -> Result<ArrayRef> + Send + Sync>;
+
+/// An input along which a row's value depends only on the rows near it.
+#[derive(Clone, Copy, Debug)]
+pub struct Axis {
+    /// Its place among the inputs.
+    pub input: usize,
+    /// How far below and above the row's own those rows' values may be: in the digits of a number, or in nanoseconds.
+    pub reach: [i128; 2],
+}
+
 /// Streams the inputs of one part of a table.
 pub type OpenPart<'a> = &'a (dyn Fn(usize) -> Result<RowStream> + Sync);
 
@@ -64,6 +75,8 @@ pub trait WindowFormula: Send + Sync {
 
     /// The type of its values.
     fn output(&self) -> &FieldRef;
+
+    fn axes(&self) -> &[Axis];
 
     /// Its values as `stored`, for a table in this many parts. What exceeds the memory budget waits on disk.
     fn evaluate(&self, parts: usize, open: OpenPart, workers: Workers, stored: &FieldRef) -> Result<Gather>;

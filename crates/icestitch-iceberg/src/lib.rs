@@ -34,7 +34,7 @@ pub use commit::{
     Draft, MainChange, MetadataChange, keep_later_publishes, record_publish, require_families_of, retain_artifacts,
     spared_bundles, update_copies,
 };
-pub use dialect::{Dialect, Formula, Gather, NoSql, OpenPart, Resolve, RowExpression, WindowFormula};
+pub use dialect::{Axis, Dialect, Formula, Gather, NoSql, OpenPart, Resolve, RowExpression, WindowFormula};
 pub use floats::{as_keys, with_one_nan};
 pub use follow::{Change, History, Match, Moves, State, is_synced, moves_for_read};
 pub use handle::Handle;

@@ -21,6 +21,7 @@ use futures::{StreamExt, TryStreamExt};
 use icestitch_storage::PerProcess;
 
 use crate::error::external;
+use crate::in_memory::{faster_aggregate, with_faster_sorts};
 use crate::memory::{Attempt, Pool, Scratch, SpillingJoin, WIDTH_MARGIN, computed_row_bytes, sort_for_distinct};
 use crate::window::physical_plan;
 
@@ -39,8 +40,10 @@ const MOST_POLLS: usize = 6000;
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
 enum Manner {
+    /// Sorts and windows hold all their rows in memory.
+    Roomy,
     Fast,
     /// Sorts take the place of the hash sets and heaps that cannot spill.
     Thrifty,
@@ -55,7 +58,7 @@ pub(crate) async fn execute(session: &SessionState, plan: &LogicalPlan) -> Resul
     let most_partitions = session.config().target_partitions().min((pool.budget / PARTITION_BYTES).max(2));
     let most_batch_bytes = pool.budget / BATCHES_IN_BUDGET / most_partitions;
     let fitting = (most_batch_bytes / WIDTH_MARGIN / computed_row_bytes(plan)?.max(1)).max(1);
-    let (mut manner, mut batch_rows, mut turn) = (Manner::Fast, fitting.min(session.config().batch_size()), None);
+    let (mut manner, mut batch_rows, mut turn) = (Manner::Roomy, fitting.min(session.config().batch_size()), None);
     loop {
         let (attempt, mut session) = (Attempt::new(session.config(), batch_rows, most_batch_bytes), session.clone());
         let partitions = if manner == Manner::Alone { 1 } else { most_partitions };
@@ -76,6 +79,7 @@ pub(crate) async fn execute(session: &SessionState, plan: &LogicalPlan) -> Resul
         let started = start(&session, plan, &pool, manner).await;
         match (attempt.settle(), started) {
             (Some(fitting), _) => batch_rows = fitting,
+            (None, Err(error)) if is_exhaustion(&error) && manner == Manner::Roomy => manner = Manner::Fast,
             (None, Err(error)) if is_exhaustion(&error) && manner != Manner::Alone => {
                 manner = if manner == Manner::Fast { Manner::Thrifty } else { Manner::Alone };
                 batch_rows = batch_rows.div_ceil(SHRINK);
@@ -94,8 +98,10 @@ pub(crate) async fn execute(session: &SessionState, plan: &LogicalPlan) -> Resul
 
 /// Runs the plan up to its first row.
 async fn start(session: &SessionState, plan: &LogicalPlan, pool: &Arc<Pool>, manner: Manner) -> Result<Batches> {
-    let plan = if manner == Manner::Fast { plan.clone() } else { sort_for_distinct(plan.clone())? };
-    let plan = physical_plan(plan, session).await?.transform_up(|node| spilling(node, manner)).data()?;
+    let plan = if manner <= Manner::Fast { plan.clone() } else { sort_for_distinct(plan.clone())? };
+    let plan = physical_plan(plan, session, manner == Manner::Roomy).await?;
+    let plan = if manner == Manner::Roomy { with_faster_sorts(plan)?.data } else { plan };
+    let plan = plan.transform_up(|node| spilling(node, manner)).data()?;
     let disk = DiskManager::builder().with_temp_file_factory(Arc::new(Scratch::default()));
     let runtime = RuntimeEnvBuilder::from_runtime_env(session.runtime_env())
         .with_memory_pool(Arc::clone(pool) as Arc<dyn MemoryPool>)
@@ -112,8 +118,11 @@ fn spilling(node: Arc<dyn ExecutionPlan>, manner: Manner) -> Result<Transformed<
     if let Some(join) = node.downcast_ref::<HashJoinExec>() {
         return Ok(Transformed::yes(Arc::new(SpillingJoin::new(join.builder().build()?))));
     }
+    if let Some(aggregate) = faster_aggregate(&node).filter(|_| manner <= Manner::Fast) {
+        return Ok(Transformed::yes(aggregate));
+    }
     match (node.downcast_ref::<SortExec>(), node.fetch()) {
-        (Some(top), Some(rows)) if manner != Manner::Fast => {
+        (Some(top), Some(rows)) if manner > Manner::Fast => {
             let sort = SortExec::new(top.expr().clone(), Arc::clone(top.input()));
             let sort = sort.with_preserve_partitioning(top.preserve_partitioning());
             Ok(Transformed::yes(Arc::new(LocalLimitExec::new(Arc::new(sort), rows))))

@@ -10,6 +10,7 @@ mod error;
 mod execute;
 mod expr;
 mod guards;
+mod in_memory;
 mod memory;
 mod operands;
 mod optimizer;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use icestitch_iceberg::with_one_nan;
@@ -35,4 +35,19 @@ pub(super) fn admit(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatc
 pub(super) fn relabel(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = rows.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
     batch(schema, columns.collect::<Result<_, _>>()?, rows.num_rows() as u64)
+}
+
+/// A batch with these columns at their places in `schema`. The others take no memory, and are not to be read.
+pub(super) fn with_only(
+    schema: &Schema,
+    given: impl Iterator<Item = (usize, ArrayRef)>,
+    rows: usize,
+) -> Result<RecordBatch> {
+    let unread = |field: &FieldRef| Arc::new(Field::new(field.name(), DataType::Null, true));
+    let mut fields: Vec<FieldRef> = schema.fields().iter().map(unread).collect();
+    let mut columns = vec![arrow::array::new_null_array(&DataType::Null, rows); fields.len()];
+    for (place, values) in given {
+        (fields[place], columns[place]) = (Arc::clone(&schema.fields()[place]), values);
+    }
+    batch(&Arc::new(Schema::new(fields)), columns, rows as u64)
 }

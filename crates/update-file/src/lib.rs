@@ -15,6 +15,6 @@ mod write;
 
 pub use audit::{ChunkLayout, ChunkSize, audit_chunk, audit_footer};
 pub use error::{Error, Result};
-pub use read::{Column, ColumnDescription, Cursor, Description, Reader, Selection, Statistics};
+pub use read::{Column, ColumnDescription, Cursor, Description, Keyed, Reader, Selection, Statistics};
 pub use source::Source;
 pub use write::{Compression, CopyRange, LeafMetrics, Part, Splicer, Summary, Writer, WriterOptions, can_splice};

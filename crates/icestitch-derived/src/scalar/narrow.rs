@@ -48,6 +48,10 @@ impl RowFilter for Indexed {
         self.filter.passes(inputs, rows)
     }
 
+    fn parts(&self) -> Vec<Filter> {
+        self.filter.parts()
+    }
+
     fn predicate(&self) -> &Predicate {
         self.filter.predicate()
     }

@@ -121,26 +121,29 @@ impl Derivation {
     /// Whether the stored inputs are what a read shows, so that a stamp over them proves something.
     pub fn has_proven_inputs(&self, sources: &FileSources) -> bool {
         match &self.method {
-            Method::Whole(whole) => whole.has_proven_inputs,
+            Method::Whole(whole) => !whole.stamps(sources.file()).is_empty(),
             _ => self.inputs.iter().all(|input| sources.is_proven(input)),
         }
     }
 
-    /// The stamp which says that `value` is current in `file`, whose inputs are where `stored` says.
-    pub fn stamp(
+    /// The stamps which each say that `value` is current in `file`, whose inputs are where `stored` says. The first is
+    /// the one to store.
+    pub fn stamps(
         &self,
         view: &View,
         file: &BaseFile,
         value: &Source,
         stored: impl Fn(&Column) -> Source,
-    ) -> Option<String> {
-        let stamp = Stamp::of("derived").with(&self.identity).with(value.stamp(view.location(), file)?);
-        let stamp = match &self.method {
-            Method::Whole(whole) => stamp.with(whole.stamp.as_ref()?),
-            _ => stamp
-                .with_all(self.inputs.iter().map(|input| stored(input.top_level()).stamp(view.location(), file)))?,
-        };
-        Some(stamp.finish())
+    ) -> Vec<String> {
+        let Some(value) = value.stamp(view.location(), file) else { return Vec::new() };
+        let start = || Stamp::of("derived").with(&self.identity).with(&value);
+        match &self.method {
+            Method::Whole(whole) => whole.stamps(file).iter().map(|inputs| start().with(inputs).finish()).collect(),
+            _ => {
+                let inputs = self.inputs.iter().map(|input| stored(input.top_level()).stamp(view.location(), file));
+                start().with_all(inputs).map(Stamp::finish).into_iter().collect()
+            }
+        }
     }
 }
 

@@ -20,6 +20,12 @@ const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 /// One digest for each row of `columns`, of which there is at least one.
 pub(super) fn digests<'a>(seed: u64, columns: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Int64Array> {
     let columns = columns.into_iter().map(|column| words(column.as_ref())).collect::<Result<Vec<_>>>()?;
+    if let [input, value] = &columns[..] {
+        // With a known length, the hash is a few instructions.
+        let digest =
+            |(input, value): (&Word, &Word)| XxHash3_64::oneshot_with_seed(seed, [*input, *value].as_flattened());
+        return Ok(Int64Array::from_iter_values(input.iter().zip(value).map(|row| digest(row).cast_signed())));
+    }
     let mut row = Vec::with_capacity(columns.len());
     let digest = |index: usize| {
         row.clear();
@@ -62,6 +68,7 @@ pub fn words(array: &dyn Array) -> Result<Vec<Word>> {
     Ok(words)
 }
 
+#[inline]
 fn hash(bytes: &[u8]) -> Word {
     XxHash3_64::oneshot(bytes).to_le_bytes()
 }

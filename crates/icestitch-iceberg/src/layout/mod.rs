@@ -3,6 +3,7 @@
 mod address;
 mod derivation;
 mod digest;
+mod influence;
 mod selector;
 mod shown;
 mod whole;
@@ -24,7 +25,7 @@ pub use shown::{Derived, recipe_failed};
 pub use whole::Whole;
 
 use crate::follow::{Moves, Origins, moves_for_read};
-use crate::version::{Recipes, View, must_do_without_root};
+use crate::version::{MainFile, Recipes, View, must_do_without_root};
 
 /// A column set, and what has happened to its rows since it was reconciled.
 #[derive(Clone)]
@@ -74,7 +75,11 @@ impl Layout {
                 layout.bundles.push(BundleId::random());
             }
             layout.derived_by_field.insert(id, layout.derived.len());
-            layout.derived.push(Arc::new(derived));
+            let derived = Arc::new(derived);
+            layout.derived.push(Arc::clone(&derived));
+            if let Method::Whole(whole) = &derived.derivation.method {
+                whole.expect_reads_of(|file| !layout.of_file(file).is_proven(&derived.column));
+            }
         }
         Ok(layout)
     }
@@ -137,7 +142,39 @@ impl Layout {
 
     /// Has `observer` warned of stale rows that are read as NULL, and computes stale recipes that span all rows.
     pub fn start_recipes(&self, observer: &Arc<dyn Observer>) -> Result<()> {
-        self.derived.iter().try_for_each(|derived| derived.start_read(self, observer))
+        self.derived.iter().for_each(|derived| derived.warn_to(observer));
+        self.compute_all_windows()
+    }
+
+    fn compute_all_windows(&self) -> Result<()> {
+        if self.derived.iter().any(|derived| derived.spans_rows()) {
+            self.compute_windows(self.view.files()?)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Computes the stale recipes that span rows, if one of `files` needs it. Each thread would otherwise do so itself.
+    pub(crate) fn compute_windows(&self, files: &[Arc<MainFile>]) -> Result<()> {
+        let wholes = self.derived.iter().filter_map(|derived| match &derived.derivation.method {
+            Method::Whole(whole) => Some(whole),
+            _ => None,
+        });
+        if wholes.clone().any(|whole| files.iter().any(|file| whole.is_stale_in(file))) {
+            wholes.into_iter().try_for_each(|whole| whole.compute_stale())?;
+        }
+        Ok(())
+    }
+
+    /// Has the user warned of what makes a read slow or incomplete.
+    pub(crate) fn warn_to(&self, reporter: &Reporter) {
+        if !self.followed_fields().is_empty() {
+            reporter.warn_once(
+                "another engine has moved rows away from their updated columns. They were followed, so the values \
+             are right; run `sync` to store the result and make reads fast again",
+            );
+        }
+        self.derived.iter().for_each(|derived| derived.warn_to(reporter.observer()));
     }
 }
 
@@ -193,12 +230,7 @@ impl SourceMap for Layout {
     }
 
     fn start_read(&self, reporter: &Reporter) -> Result<()> {
-        if !self.followed_fields().is_empty() {
-            reporter.warn_once(
-                "another engine has moved rows away from their updated columns. They were followed, so the values \
-                 are right; run `sync` to store the result and make reads fast again",
-            );
-        }
-        self.start_recipes(reporter.observer())
+        self.warn_to(reporter);
+        self.compute_all_windows()
     }
 }

@@ -38,14 +38,20 @@ impl Selector {
     /// A selector for a read, which tells the user if moved rows make it slow.
     pub fn for_read(reporter: &Reporter, view: &Arc<View>, filter: Option<Filter>, columns: &[Column]) -> Result<Self> {
         let selector = Self::warning(Some(reporter), view, filter, columns)?;
-        selector.layout.start_read(reporter).map(|()| selector)
+        // With a filter, what has to be computed shows once the files are chosen.
+        match selector.filter {
+            Some(_) => selector.layout.warn_to(reporter),
+            None => selector.layout.start_read(reporter)?,
+        }
+        Ok(selector)
     }
 
     /// The files that may hold a row that passes, in scan order.
     pub fn files(&self) -> Result<Vec<Arc<MainFile>>> {
         let Some(filter) = &self.filter else { return Ok(self.view.files()?.to_vec()) };
         let files = files_by_partition(&self.view, &self.layout, filter)?;
-        files_matching(&self.view.hosted(), &self.layout, filter, self.warned.as_ref(), files)
+        let files = files_matching(&self.view.hosted(), &self.layout, filter, self.warned.as_ref(), files)?;
+        self.layout.compute_windows(&files).map(|()| files)
     }
 
     /// Those of `within`, or else of the live rows, that no index and no statistics rule out. Their range may be narrow.

@@ -37,15 +37,9 @@ impl Derived {
         matches!(self.derivation.method, Method::Whole(_))
     }
 
-    /// See [`Layout::start_recipes`].
-    pub(crate) fn start_read(&self, layout: &Layout, observer: &Arc<dyn Observer>) -> Result<()> {
+    /// Has `observer` told if stale rows are read as NULL.
+    pub(crate) fn warn_to(&self, observer: &Arc<dyn Observer>) {
         *self.unwarned.lock() = Some(Arc::clone(observer));
-        match &self.derivation.method {
-            Method::Whole(whole) if whole.files().any(|file| !layout.of_file(file).is_proven(&self.column)) => {
-                whole.compute_now()
-            }
-            _ => Ok(()),
-        }
     }
 
     /// The operands, the stored value and the companion. There are none if no row of the file was ever computed.
@@ -93,9 +87,10 @@ impl FileSources<'_> {
 
     fn has_its_stamp(&self, derived: &Derived) -> bool {
         match self.stored(&derived.companion) {
-            Source::Updated(_, companion) if companion.stamp.is_some() => {
-                companion.stamp == self.stamp_for(&derived.derivation, &self.stored(&derived.column))
-            }
+            Source::Updated(_, companion) if companion.stamp.is_some() => self
+                .stamps_for(&derived.derivation, &self.stored(&derived.column))
+                .iter()
+                .any(|stamp| Some(stamp) == companion.stamp.as_ref()),
             _ => false,
         }
     }
@@ -111,8 +106,14 @@ impl FileSources<'_> {
 
     /// The stamp that proves `value` in this file, if one can.
     pub fn stamp_for(&self, derivation: &Derivation, value: &Source) -> Option<String> {
-        derivation.has_proven_inputs(self).then_some(())?;
-        derivation.stamp(self.layout().view(), self.file(), value, |input| self.stored(input))
+        self.stamps_for(derivation, value).into_iter().next()
+    }
+
+    fn stamps_for(&self, derivation: &Derivation, value: &Source) -> Vec<String> {
+        match derivation.has_proven_inputs(self) {
+            true => derivation.stamps(self.layout().view(), self.file(), value, |input| self.stored(input)),
+            false => Vec::new(),
+        }
     }
 }
 

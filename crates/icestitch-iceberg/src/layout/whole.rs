@@ -1,20 +1,19 @@
-//! The values of a recipe that aggregates over other rows. They are computed for the whole table at once, and what
-//! exceeds the memory budget waits on disk.
+//! The values of a recipe that aggregates over other rows. Those of all stale files are computed at once, from the
+//! files that can have a say in them, and what exceeds the memory budget waits on disk.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt64Array};
 use arrow::datatypes::FieldRef;
 use icestitch_input::{TypeOptions, storable_field};
 use icestitch_scan::{BaseFile, Compute, Error, FileKey, ReadContext, Result, Rows, Source, Stamp, WINDOW_BYTES, once};
 
 use super::Layout;
+use super::influence::{Line, Tally, spans};
 use crate::budget::most_window_bytes;
 use crate::dialect::{Gather, WindowFormula};
 use crate::version::{MainFile, View, ViewReader};
-
-/// The first part of the stamp. Values that were stamped `table` came from frames that could hold the wrong rows.
-const STAMP: &str = "table-v2";
 
 pub struct Whole {
     view: Arc<View>,
@@ -23,48 +22,69 @@ pub struct Whole {
     /// Every base file in scan order, with the sources of the inputs.
     files: Vec<(Arc<MainFile>, Vec<Source>)>,
     /// A digest of all the rows that go in.
-    pub(super) stamp: Option<String>,
-    pub(super) has_proven_inputs: bool,
-    computed: OnceLock<Computed>,
+    identity: Option<u128>,
+    lines: Vec<Line>,
+    /// For each file, whether its values are not stored. Until this is set, none are.
+    stale: OnceLock<Vec<bool>>,
+    of_stale: OnceLock<Option<Computed>>,
+    of_all: OnceLock<Computed>,
 }
 
 struct Computed {
-    /// For each file, its live rows and the number of those before it.
-    files: Vec<(Rows, u64)>,
-    /// The values of all live rows in scan order.
+    /// For each file that went in, its live rows and the number of those before it.
+    files: Vec<Option<(Rows, u64)>>,
+    /// The values of those rows in scan order.
     values: Gather,
 }
 
 impl Whole {
     pub(super) fn new(layout: &Layout, expression: Box<dyn WindowFormula>) -> Result<Self> {
         let view = layout.view();
-        let (mut files, mut stamp, mut has_proven_inputs) = (Vec::new(), Some(Stamp::of(STAMP)), true);
+        let (mut files, mut tallies, mut identity) = (Vec::new(), Vec::new(), Some(0u128));
         for file in view.files()? {
             let sources = layout.of_file(file);
             let inputs: Vec<Source> = expression.inputs().iter().map(|input| sources.shown(input)).collect();
-            has_proven_inputs &= expression.inputs().iter().all(|input| sources.is_proven(input));
             let stamps = inputs.iter().map(|input| input.stamp(view.location(), file));
-            stamp = stamp.and_then(|stamp| stamp.with(Stamp::of_rows(view.location(), file)).with_all(stamps));
+            let stamp = Stamp::of("inputs").with(Stamp::of_rows(view.location(), file)).with_all(stamps);
+            let digest = stamp.map(|stamp| stamp.number());
+            let is_proven = digest.is_some() && expression.inputs().iter().all(|input| sources.is_proven(input));
+            identity = identity.zip(digest).map(|(total, digest)| total.wrapping_add(digest));
+            tallies.push(Tally { digest: digest.unwrap_or(0), rows: file.rows(), unproven: u64::from(!is_proven) });
             files.push((Arc::clone(file), inputs));
         }
+        let mut lines = vec![Line::point(&tallies)];
+        for axis in expression.axes().iter().filter(|_| files.len() > 1) {
+            let sources = files.iter().map(|(_, inputs)| &inputs[axis.input]);
+            lines.push(Line::new(spans(view, &expression.inputs()[axis.input], sources)?, axis.reach, &tallies));
+        }
         let types = TypeOptions { nanoseconds: view.metadata().format_version() >= 3 };
-        Ok(Self {
-            view: Arc::clone(view),
-            output: Arc::new(storable_field(expression.output(), types)?),
-            expression,
-            files,
-            stamp: stamp.map(Stamp::finish),
-            has_proven_inputs,
-            computed: OnceLock::new(),
-        })
+        let (output, (stale, of_stale, of_all)) =
+            (Arc::new(storable_field(expression.output(), types)?), Default::default());
+        Ok(Self { view: Arc::clone(view), output, expression, files, identity, lines, stale, of_stale, of_all })
     }
 
     pub(super) fn output(&self) -> &FieldRef {
         &self.output
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &Arc<MainFile>> {
-        self.files.iter().map(|(file, _)| file)
+    fn number_of(&self, file: &FileKey) -> Option<usize> {
+        self.files.binary_search_by(|(other, _)| other.key.cmp(file)).ok()
+    }
+
+    /// Each is of some files that hold every row which has a say in this one's values. That of the fewest comes first.
+    pub(super) fn stamps(&self, file: &BaseFile) -> Vec<String> {
+        let Some(number) = self.number_of(&file.key) else { return Vec::new() };
+        let mut near: Vec<Tally> = self.lines.iter().map(|line| line.near(number)).collect();
+        near.sort_by_key(|tally| tally.rows);
+        near.into_iter().filter_map(Tally::stamp).collect()
+    }
+
+    pub(super) fn expect_reads_of(&self, is_stale: impl Fn(&BaseFile) -> bool) {
+        self.stale.get_or_init(|| self.files.iter().map(|(file, _)| is_stale(file)).collect());
+    }
+
+    pub(super) fn is_stale_in(&self, file: &BaseFile) -> bool {
+        self.stale.get().zip(self.number_of(&file.key)).is_none_or(|(stale, number)| stale[number])
     }
 
     /// One file's share of the values.
@@ -74,28 +94,57 @@ impl Whole {
         Source::Computed(Vec::new(), Arc::new(share))
     }
 
-    /// Computes the values before work is spread over threads, each of which would otherwise compute them all.
-    pub(super) fn compute_now(&self) -> Result<()> {
-        self.computed().map(drop)
+    pub(super) fn compute_stale(&self) -> Result<()> {
+        let first = self.stale.get().and_then(|stale| stale.iter().position(|is_stale| *is_stale));
+        first.map_or(Ok(()), |file| self.computed_for(file).map(drop))
     }
 
-    fn computed(&self) -> Result<&Computed> {
-        once(&self.computed, || {
-            let live = self.view.readers().map(&self.files, |(file, _)| ViewReader::new(&self.view, file).live())?;
-            let open = |number: usize| {
-                let (file, sources) = &self.files[number];
-                let stream = ViewReader::new(&self.view, file).bind(sources)?.stream(live[number].clone());
-                Ok(stream.in_windows_of(WINDOW_BYTES.min(most_window_bytes())))
+    fn computed_for(&self, file: usize) -> Result<&Computed> {
+        if let Some(stale) = self.stale.get().filter(|stale| stale[file]) {
+            let narrowly = || match Some(self.context(stale)).filter(|context| context.contains(&false)) {
+                None => Ok(None),
+                Some(context) => match self.compute(&context) {
+                    // Rows at the edge have only a part of their frames, and the expression may fail on that.
+                    Err(Error::Input(_)) => Ok(None),
+                    computed => computed.map(Some),
+                },
             };
-            let values = self.expression.evaluate(live.len(), &open, self.view.readers(), &self.output)?;
-            let mut before = 0;
-            let files = live.into_iter().map(|rows| {
-                before += rows.count();
-                let first = before - rows.count();
-                (rows, first)
-            });
-            Ok(Computed { files: files.collect(), values })
-        })
+            if let Some(computed) = once(&self.of_stale, narrowly)? {
+                return Ok(computed);
+            }
+        }
+        once(&self.of_all, || self.compute(&vec![true; self.files.len()]))
+    }
+
+    /// For each file, whether the values of the `stale` ones may depend on it.
+    fn context(&self, stale: &[bool]) -> Vec<bool> {
+        let mut hulls = vec![None::<RangeInclusive<i128>>; self.lines.len()];
+        for file in (0..stale.len()).filter(|file| stale[*file]) {
+            let best = (0..self.lines.len()).min_by_key(|line| self.lines[*line].near(file).rows).unwrap_or(0);
+            let span = self.lines[best].surroundings(file);
+            let hull = hulls[best].get_or_insert(span.clone());
+            *hull = *hull.start().min(span.start())..=*hull.end().max(span.end());
+        }
+        let spans = || self.lines.iter().zip(&hulls).filter_map(|(line, hull)| Some((line, hull.as_ref()?)));
+        (0..stale.len()).map(|file| spans().any(|(line, hull)| line.overlaps(file, hull))).collect()
+    }
+
+    fn compute(&self, chosen: &[bool]) -> Result<Computed> {
+        let numbers: Vec<usize> = (0..chosen.len()).filter(|file| chosen[*file]).collect();
+        let reader = |number: usize| ViewReader::new(&self.view, &self.files[number].0);
+        let live = self.view.readers().map(&numbers, |number| reader(*number).live())?;
+        let open = |part: usize| {
+            let stream = reader(numbers[part]).bind(&self.files[numbers[part]].1)?.stream(live[part].clone());
+            Ok(stream.in_windows_of(WINDOW_BYTES.min(most_window_bytes())))
+        };
+        let values = self.expression.evaluate(live.len(), &open, self.view.readers(), &self.output)?;
+        let (mut files, mut before) = (vec![None; chosen.len()], 0);
+        for (number, rows) in numbers.into_iter().zip(live) {
+            let count = rows.count();
+            files[number] = Some((rows, before));
+            before += count;
+        }
+        Ok(Computed { files, values })
     }
 }
 
@@ -108,16 +157,21 @@ struct Share {
 
 impl Compute for Share {
     fn compute(&self, _: &[ArrayRef], rows: &Rows) -> Result<ArrayRef> {
-        let Computed { files, values } = self.whole.computed()?;
-        let number = self.whole.files.binary_search_by(|(file, _)| file.key.cmp(&self.file));
-        let (live, before) = &files[number.map_err(|_| Error::internal("a file of another version was read"))?];
-        let first = before + live.slice(0..rows.range().start).count();
-        let near: Vec<u64> = live.slice(rows.range()).positions().collect();
-        let row = |position: u64| near.binary_search(&position).ok().map(|index| first + index as u64);
-        values(&rows.positions().map(row).collect::<Vec<_>>())
+        let foreign = || Error::internal("a file of another version was read");
+        let number = self.whole.number_of(&self.file).ok_or_else(foreign)?;
+        let Computed { files, values } = self.whole.computed_for(number)?;
+        let (live, before) = files[number].as_ref().ok_or_else(foreign)?;
+        let (first, near) = (before + live.slice(0..rows.range().start).count(), live.slice(rows.range()));
+        let values = values(first..first + near.count())?;
+        if rows.bits() == near.bits() {
+            return Ok(values);
+        }
+        let near: Vec<u64> = near.positions().collect();
+        let places: UInt64Array = rows.positions().map(|at| near.binary_search(&at).ok().map(|at| at as u64)).collect();
+        Ok(arrow::compute::take(&values, &places, None)?)
     }
 
     fn identity(&self) -> Option<String> {
-        Some(format!("share {} {}", self.whole.stamp.as_ref()?, self.rows))
+        Some(format!("share {:032x} {}", self.whole.identity?, self.rows))
     }
 }

@@ -16,7 +16,7 @@ pub use get::get;
 use icestitch_derived::TableView;
 use icestitch_scan::{
     BoundFilter, Column, Columns, Error, Filter, Observer, Projection, ReadContext, Result, RowStream, Rows, SourceMap,
-    WINDOW_BYTES, batch, both,
+    WINDOW_BYTES, Workers, batch, both,
 };
 pub use shares::{ScanFile, ScanPart};
 pub use training::{Epoch, EpochBatches, Matrix};
@@ -29,6 +29,7 @@ use crate::version::{MainFile, View, ViewReader};
 
 /// Far enough below the 2 GiB that one array of strings can hold, since the sizes are estimates.
 const LARGE_WINDOW_BYTES: u64 = 256 << 20;
+const WIDE_COLUMNS: usize = 256;
 
 /// A read of some columns and rows of the version that was current when it was made. It can be run many times.
 #[derive(Clone)]
@@ -153,7 +154,10 @@ impl Scan {
         let (schema, window_rows) = (Column::schema(&columns), remaining.max(1));
         let plan = Arc::new(Plan { selector, schema, columns, window_rows, window_bytes });
         let jobs = files.into_iter().map(|(file, within)| Arc::clone(&plan).open_file(file, within));
-        let pipeline = Pipeline::new(jobs, self.view.readers());
+        // Many columns keep all cores busy with one window, and each row group that is open stays in memory.
+        let is_wide = plan.columns.len() >= WIDE_COLUMNS && window_bytes < LARGE_WINDOW_BYTES && !self.view.is_remote();
+        let workers = self.view.readers();
+        let pipeline = Pipeline::new(jobs, if is_wide { Workers { width: 0, ..workers } } else { workers });
         Batches { pipeline, schema: Arc::clone(&plan.schema), remaining, observer: Arc::clone(self.table.observer()) }
     }
 

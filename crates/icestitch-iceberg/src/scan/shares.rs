@@ -59,8 +59,10 @@ impl Scan {
     /// The same for parts of files, to which it seeks straight. Each batch has rows of one file.
     pub fn batches_of_parts(&self, parts: &[ScanPart]) -> Result<Batches> {
         let part = |part: &ScanPart| Ok((Arc::clone(self.view.numbered_file(part.file)?), part.positions.clone()));
-        let (columns, files) = (self.columns()?, parts.iter().map(part).collect::<Result<_>>()?);
-        Ok(self.stream(self.selector(&columns)?, columns, files, WINDOW_BYTES))
+        let (columns, files): (_, Vec<_>) = (self.columns()?, parts.iter().map(part).collect::<Result<_>>()?);
+        let selector = self.selector(&columns)?;
+        selector.layout.compute_windows(&files.iter().map(|(file, _)| Arc::clone(file)).collect::<Vec<_>>())?;
+        Ok(self.stream(selector, columns, files, WINDOW_BYTES))
     }
 
     /// Adds a last column `_icestitch_row`, with the [number](ScanFile::number) of each row's file, and in the low 32 bits its position.

@@ -38,12 +38,14 @@ fn write_positions(view: &View, staging: &Staging, file: &DataFile, positions: &
     // Engines match a delete file to its data file by the bounds of the path, so those must be whole.
     let options = writer_options(view.metadata()).full_bounds(true);
     let mut out = ParquetFile::create(view, staging, path, Column::schema(&delete_columns()?), options)?;
+    let most_rows = BATCH_ROWS.min(positions.len() as usize);
     let mut positions = positions.iter().map(u64::cast_signed).peekable();
+    let paths = StringArray::from_iter_values(std::iter::repeat_n(&file.path, most_rows));
     while positions.peek().is_some() {
         let positions = Int64Array::from(positions.by_ref().take(BATCH_ROWS).collect::<Vec<_>>());
         let rows = positions.len();
-        let paths = StringArray::from_iter_values(std::iter::repeat_n(&file.path, rows));
-        out.write(vec![Arc::new(paths), Arc::new(positions)], rows as u64)?;
+
+        out.write(vec![Arc::new(paths.slice(0, rows)), Arc::new(positions)], rows as u64)?;
     }
     out.finish()
 }

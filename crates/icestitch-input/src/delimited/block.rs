@@ -4,18 +4,21 @@ use super::layout::Layout;
 use super::rows::{Cells, Rows};
 use crate::error::{Result, quoted};
 use crate::input::{BATCH_BYTES, BATCH_ROWS};
-use crate::text::stream::TextFile;
+use crate::text::stream::{TextFile, TextStream};
 
 pub(super) struct Block {
     cells: Cells,
     width: usize,
     /// The line on which each row starts.
     pub(super) lines: Vec<u64>,
+    pub(super) blank_rows: u64,
+    /// Those after the last row. At the end of the file they are not worth a note, unless they could be rows of NULLs.
+    pub(super) empty_lines: u64,
 }
 
 impl Block {
     /// Each row's field in a column, and whether it was quoted.
-    pub(super) fn column(&self, column: usize) -> impl Iterator<Item = (&str, bool)> {
+    pub(super) fn column(&self, column: usize) -> impl Iterator<Item = (&str, bool)> + Clone {
         (0..self.lines.len()).map(move |row| self.cells.raw(row * self.width + column))
     }
 
@@ -25,8 +28,10 @@ impl Block {
     }
 }
 
+/// How the rows of one file are read.
+#[derive(Clone, Copy)]
 pub(super) struct Blocks {
-    rows: Rows,
+    delimiter: u8,
     width: usize,
     /// The fields up to the last one that has a name. A row may lack the others.
     named: usize,
@@ -34,47 +39,47 @@ pub(super) struct Blocks {
     quotes_mark_row: bool,
     /// The line before which the rows end.
     end: u64,
-    pub(super) blank_rows: u64,
 }
 
 impl Blocks {
-    pub(super) fn new(file: &TextFile, layout: &Layout, end: u64) -> Result<Self> {
-        let (mut rows, mut header) = (Rows::new(file, layout.delimiter, layout.first_line)?, Cells::default());
+    /// With the stream of the rows.
+    pub(super) fn open(file: &TextFile, layout: &Layout, end: u64) -> Result<(Self, TextStream)> {
+        let (mut stream, mut header) = (file.stream_at(layout.first_line)?, Cells::default());
         if layout.has_header {
-            rows.read_row(&mut header)?;
+            Rows::new(&mut stream, layout.delimiter).read_row(&mut header)?;
         }
         let quotes_mark_row = layout.names.len() == 1 || (0..header.len()).any(|cell| !header.raw(cell).1);
         let named = layout.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        Ok(Self { rows, width: layout.names.len(), named, quotes_mark_row, end, blank_rows: 0 })
+        Ok((Self { delimiter: layout.delimiter, width: layout.names.len(), named, quotes_mark_row, end }, stream))
     }
 
     /// A block with no rows is the end.
-    pub(super) fn next(&mut self) -> Result<Block> {
+    pub(super) fn read(&self, stream: &mut TextStream) -> Result<Block> {
+        let (mut rows, mut blank_rows) = (Rows::new(stream, self.delimiter), 0);
         let (mut cells, mut lines, mut empty_lines) = (Cells::default(), Vec::new(), 0);
         while lines.len() < BATCH_ROWS
             && cells.text.len() + 8 * cells.len() < BATCH_BYTES
-            && self.rows.stream.line < self.end
-            && let Some(line) = self.rows.read_row(&mut cells)?
+            && rows.stream.line < self.end
+            && let Some(line) = rows.read_row(&mut cells)?
         {
             let first = lines.len() * self.width;
             let is_marked = || self.quotes_mark_row && (first..cells.len()).any(|cell| cells.raw(cell).1);
             if !cells.is_blank_from(first) || is_marked() {
-                self.check_width(&cells, first, line)?;
-                self.blank_rows += std::mem::take(&mut empty_lines);
+                self.check_width(&cells, first).map_err(|problem| rows.stream.file.error_at(line, problem))?;
+                blank_rows += std::mem::take(&mut empty_lines);
                 lines.push(line);
             } else if self.width == 1 || cells.len() - first > 1 {
-                self.blank_rows += 1;
+                blank_rows += 1;
             } else {
-                // An empty line at the end of the file is not worth a note, unless it could be a row of NULLs.
                 empty_lines += 1;
             }
             cells.resize(lines.len() * self.width);
         }
-        Ok(Block { cells, width: self.width, lines })
+        Ok(Block { cells, width: self.width, lines, blank_rows, empty_lines })
     }
 
     /// Refuses the row that starts at cell `first`, unless padding or cutting it loses nothing.
-    fn check_width(&self, cells: &Cells, first: usize, line: u64) -> Result<()> {
+    fn check_width(&self, cells: &Cells, first: usize) -> Result<(), String> {
         let (count, width) = (cells.len() - first, self.width);
         let advice = if count < self.named {
             "the file may be truncated, or end in a note that is no part of the table"
@@ -84,7 +89,6 @@ impl Blocks {
             return Ok(());
         };
         let (start, fields) = (quoted(cells.trimmed(first)), if count == 1 { "field" } else { "fields" });
-        let problem = format!("the row that starts with {start} has {count} {fields}, not {width}; {advice}");
-        Err(self.rows.stream.file.error_at(line, problem))
+        Err(format!("the row that starts with {start} has {count} {fields}, not {width}; {advice}"))
     }
 }

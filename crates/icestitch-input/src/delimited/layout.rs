@@ -59,7 +59,8 @@ struct Sample {
 
 impl Sample {
     fn take(file: &TextFile, delimiter: u8, first_line: u64) -> Result<Self> {
-        let mut reader = Rows::new(file, delimiter, first_line)?;
+        let mut stream = file.stream_at(first_line)?;
+        let mut reader = Rows::new(&mut stream, delimiter);
         let (mut rows, mut bytes, mut after_blank, mut error) = (Vec::new(), 0, false, None);
         while rows.len() < SAMPLE_ROWS && (bytes < SAMPLE_BYTES || rows.len() < 8) {
             let mut cells = Cells::default();
@@ -68,7 +69,7 @@ impl Sample {
                 Ok(Some(line)) => {
                     let fields = (0..cells.len()).map(|cell| cells.trimmed(cell).to_owned()).collect();
                     rows.push(Row { line, after_blank: std::mem::take(&mut after_blank), fields });
-                    bytes += cells.text.len() + cells.len();
+                    bytes += cells.text.len();
                 }
                 end => {
                     error = end.err();

@@ -1,20 +1,21 @@
 //! Splits delimited text into rows and fields with `csv_core`.
 //!
-//! That reader accepts any text and hides the quotes, so it is fed one field at a time. What it consumed then shows
+//! Simple rows need no such help. That reader accepts any text and hides the quotes, so it is fed one field at a time. What it consumed then shows
 //! whether the field was quoted, which tells an empty string from NULL, and whether the quotes were sound.
 
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
-use memchr::{memchr_iter, memchr2, memchr3};
+use memchr::{memchr_iter, memchr3};
 
 use crate::error::Result;
 use crate::text::column::trim;
-use crate::text::stream::{TextFile, TextStream};
+use crate::text::stream::TextStream;
+use crate::text::words::{matching, word_at};
 
 const QUOTED: u32 = 1 << 31;
 const NEVER_CLOSES: &str = "a quote opens a field and never closes it; the file may be truncated, or the field needs \
                             quotes around it and its own quotes doubled";
 
-/// Fields, without their quotes, one after another.
+/// Fields without their quotes, each followed by one byte, so that those of a line are copied together.
 #[derive(Default)]
 pub(super) struct Cells {
     pub(super) text: String,
@@ -30,7 +31,7 @@ impl Cells {
     /// A field with the space around it, and whether it was quoted.
     #[inline]
     pub(super) fn raw(&self, cell: usize) -> (&str, bool) {
-        (&self.text[self.start(cell)..self.start(cell + 1)], self.ends[cell] & QUOTED != 0)
+        (&self.text[self.start(cell)..(self.ends[cell] & !QUOTED) as usize], self.ends[cell] & QUOTED != 0)
     }
 
     pub(super) fn trimmed(&self, cell: usize) -> &str {
@@ -39,42 +40,79 @@ impl Cells {
 
     #[inline]
     fn start(&self, cell: usize) -> usize {
-        cell.checked_sub(1).map_or(0, |previous| (self.ends[previous] & !QUOTED) as usize)
+        cell.checked_sub(1).map_or(0, |previous| (self.ends[previous] & !QUOTED) as usize + 1)
     }
 
     /// Whether the fields from this one on are all empty.
     pub(super) fn is_blank_from(&self, cell: usize) -> bool {
-        self.text[self.start(cell)..].trim_ascii_start().is_empty()
+        (cell..self.len()).all(|cell| self.raw(cell).0.trim_ascii_start().is_empty())
     }
 
     /// Drops fields or adds empty ones, so that there are `count`.
     pub(super) fn resize(&mut self, count: usize) {
-        self.ends.resize(count, self.text.len() as u32);
+        while self.len() < count {
+            self.push("", false);
+        }
+        self.ends.truncate(count);
         self.text.truncate(self.start(count));
+    }
+
+    fn push(&mut self, field: &str, is_quoted: bool) {
+        self.text.push_str(field);
+        self.ends.push(self.text.len() as u32 | if is_quoted { QUOTED } else { 0 });
+        self.text.push('\n');
+    }
+
+    /// Appends the first row of `text` and returns where its line ends, if it is whole and its quotes are only around
+    /// whole fields on that line. Otherwise it may have appended some fields.
+    fn push_simple_row(&mut self, text: &str, delimiter: u8) -> Option<usize> {
+        let (bytes, mut copied, mut field, mut at) = (text.as_bytes(), 0, 0, 0);
+        'words: loop {
+            let word = word_at(bytes, at)?;
+            let mut found =
+                [delimiter, b'"', b'\n', b'\r'].iter().fold(0, |found, byte| found | matching(word, *byte, 0xff));
+            while found != 0 {
+                let end = at + found.trailing_zeros() as usize / 8;
+                found &= found - 1;
+                if *bytes.get(end)? == b'"' {
+                    let close = end + 1 + memchr3(b'"', b'\n', b'\r', &bytes[end + 1..]).filter(|_| end == field)?;
+                    let after = bytes
+                        .get(close + 1)
+                        .filter(|after| [delimiter, b'\n', b'\r'].contains(after) && bytes[close] == b'"')?;
+                    self.text.push_str(&text[copied..end]);
+                    self.push(&text[end + 1..close], true);
+                    if *after != delimiter {
+                        return Some(close + 1);
+                    }
+                    [copied, field, at] = [close + 2; 3];
+                    continue 'words;
+                }
+                self.ends.push((self.text.len() + end - copied) as u32);
+                field = end + 1;
+                if bytes[end] != delimiter {
+                    self.text.push_str(&text[copied..field]);
+                    return Some(end);
+                }
+            }
+            at += 8;
+        }
     }
 }
 
-pub(super) struct Rows {
-    pub(super) stream: TextStream,
+pub(super) struct Rows<'a> {
+    pub(super) stream: &'a mut TextStream,
     delimiter: u8,
     reader: Reader,
     /// The current field without its quotes, and room to spare.
     field: Vec<u8>,
 }
 
-impl Rows {
-    /// Starts on a line, counted from 1.
-    pub(super) fn new(file: &TextFile, delimiter: u8, line: u64) -> Result<Self> {
-        let reader = ReaderBuilder::new().delimiter(delimiter).build();
-        let mut rows = Self { stream: file.stream()?, delimiter, reader, field: Vec::new() };
-        while rows.stream.line < line {
-            match memchr2(b'\n', b'\r', rows.stream.rest().as_bytes()) {
-                Some(end) => rows.pass_line_end(end),
-                None if rows.stream.read_more_lines()? => {}
-                None => break,
-            }
-        }
-        Ok(rows)
+impl<'a> Rows<'a> {
+    pub(super) fn new(stream: &'a mut TextStream, delimiter: u8) -> Self {
+        let mut reader = ReaderBuilder::new().delimiter(delimiter).build();
+        // It would drop a byte order mark from the first field that it is given.
+        reader.read_record(b"\n", &mut [0], &mut [0]);
+        Self { stream, delimiter, reader, field: Vec::new() }
     }
 
     fn pass_line_end(&mut self, at: usize) {
@@ -87,12 +125,15 @@ impl Rows {
             return Ok(None);
         }
         let (line, mut at) = (self.stream.line, 0);
-        if self.stream.rest().starts_with(['\n', '\r']) {
-            cells.resize(cells.len() + 1);
-        } else {
-            while !self.read_field(&mut at, cells)? {}
+        let before = cells.len();
+        match cells.push_simple_row(self.stream.rest(), self.delimiter) {
+            Some(end) => self.stream.consume_line(end),
+            None => {
+                cells.resize(before);
+                while !self.read_field(&mut at, cells)? {}
+                self.pass_line_end(at - 1);
+            }
         }
-        self.pass_line_end(at.saturating_sub(1));
         Ok(Some(line))
     }
 
@@ -127,8 +168,7 @@ impl Rows {
         {
             return Err(self.stream.error_at(start, NEVER_CLOSES));
         }
-        cells.text.push_str(unquoted.unwrap_or(written));
-        cells.ends.push(cells.text.len() as u32 | if unquoted.is_some() { QUOTED } else { 0 });
+        cells.push(unquoted.unwrap_or(written), unquoted.is_some());
         Ok(is_last)
     }
 }

@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::options::{DecimalMark, ReadOptions};
 use crate::text::column::{is_null_word, trim};
 use crate::text::number::{self, MARKS};
+use crate::text::stream::TextStream;
 
 /// The column in which a row begins with a word such as "Total".
 pub(super) fn label_in(row: &[&str]) -> Option<usize> {
@@ -27,7 +28,7 @@ struct Sum {
 ///
 /// It reads the file once more, which spares every other file the additions.
 pub(super) fn column_without_sum(
-    mut above: Blocks,
+    (above, mut stream): (Blocks, TextStream),
     last: &[&str],
     label: usize,
     options: &ReadOptions,
@@ -42,7 +43,7 @@ pub(super) fn column_without_sum(
             Some(Sum { column, mark, difference: -total.plain.parse::<f64>().ok()?, tolerance })
         }));
     }
-    while let block = above.next()?
+    while let block = above.read(&mut stream)?
         && !block.lines.is_empty()
     {
         for sum in &mut sums {

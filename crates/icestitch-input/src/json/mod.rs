@@ -5,6 +5,8 @@ mod rows;
 mod shape;
 mod tape;
 
+use std::sync::atomic::AtomicBool;
+
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use rayon::prelude::*;
 
@@ -16,23 +18,39 @@ use crate::error::{Error, Result};
 use crate::input::{BATCH_BYTES, BATCH_ROWS, Input};
 use crate::options::{DecimalMark, ReadOptions};
 use crate::text;
+use crate::text::chunks::{Chunks, columns_per_task};
 use crate::text::column::{Parsed, Style, blame, is_null_word};
-use crate::text::stream::TextFile;
+use crate::text::stream::{TextFile, TextStream};
 use crate::text::survey::file_style;
 
 const MAX_COLUMNS: usize = 100_000;
 
 pub(crate) fn open(file: TextFile, options: &ReadOptions, mut notes: Vec<String>) -> Result<Input> {
     let nulls = options.nulls.clone().unwrap_or_default();
-    let (mut columns, mut count, mut tape) = (Members::default(), 0, Tape::default());
-    let mut rows = Rows { stream: file.stream()?, in_array: false };
-    while let Some((row, line)) = rows.read(&mut tape)? {
-        columns.see(&tape, row, line, &nulls);
-        if columns.list.len() > MAX_COLUMNS {
-            return Err(file.error_at(line, format!("the rows have more than {MAX_COLUMNS} different keys")));
+    let too_many = |line| file.error_at(line, format!("the rows have more than {MAX_COLUMNS} different keys"));
+    let (mut columns, mut count, in_array) = (Members::default(), 0, AtomicBool::new(false));
+    let see = |stream: &mut TextStream, is_chunk: bool| {
+        let (mut seen, mut tape, mut count, mut bytes, mut last) = (Members::default(), Tape::default(), 0u64, 0, 0);
+        let mut rows = Rows { stream, in_array: (!is_chunk).then_some(&in_array) };
+        while bytes < BATCH_BYTES
+            && let Some((row, line)) = rows.read(&mut tape)?
+        {
+            seen.see(&tape, row, line, &nulls);
+            if seen.list.len() > MAX_COLUMNS {
+                return Err(too_many(line));
+            }
+            (count, bytes, last) = (count + 1, bytes + tape.raw(row).len(), line);
+            tape.clear();
         }
-        count += 1;
-        tape.clear();
+        Ok((seen, count, last))
+    };
+    let mut chunks = Chunks::new(file.stream()?, u64::MAX, None);
+    while let Some((seen, rows, line)) = chunks.next(columns.list.len(), see)? {
+        columns.absorb(seen);
+        count += rows;
+        if columns.list.len() > MAX_COLUMNS {
+            return Err(too_many(line));
+        }
     }
     if columns.list.is_empty() {
         return Err(Error::file(file.source.path(), "the file has no JSON object with a key, and so no columns"));
@@ -53,8 +71,9 @@ pub(crate) fn open(file: TextFile, options: &ReadOptions, mut notes: Vec<String>
     let per_row: usize = fields.iter().map(|field| null_bytes(field, &mut per_object)).sum();
     // The option is for numbers in strings, which only a given type makes numeric.
     let style = Style { mark: options.decimal.or(style.mark), ..style };
-    let mut rows = Rows { stream: file.stream()?, in_array: false };
-    Ok(text::input(file, fields, count, notes, move |fields| {
+    let chunks = Chunks::new(file.stream()?, u64::MAX, None);
+    Ok(text::input(file, fields, count, notes, chunks, move |fields, stream, is_chunk| {
+        let mut rows = Rows { stream, in_array: (!is_chunk).then_some(&in_array) };
         let (mut tape, mut objects, mut lines) = (Tape::default(), Vec::new(), Vec::new());
         while lines.len() < BATCH_ROWS
             && tape.bytes() + lines.len() * per_row + tape.inner_objects * per_object < BATCH_BYTES
@@ -66,7 +85,9 @@ pub(crate) fn open(file: TextFile, options: &ReadOptions, mut notes: Vec<String>
         let builder = Builder { tape: &tape, style, nulls: &nulls };
         let build = |(field, values): (&FieldRef, Values)| builder.build(&values, field, field.name());
         Ok(match builder.split(&objects, fields, "") {
-            Ok(columns) => (fields.par_iter().zip(columns).map(build).collect(), lines),
+            Ok(columns) => {
+                (fields.par_iter().zip(columns).with_min_len(columns_per_task(is_chunk)).map(build).collect(), lines)
+            }
             Err(problem) => (vec![Err(problem)], lines),
         })
     }))
@@ -91,7 +112,7 @@ pub(crate) fn parse_cells<'a>(field: &Field, style: Style, cells: impl Iterator<
         let cell = cell.map(str::trim).filter(|cell| !(cell.is_empty() || (style.null_words && is_null_word(cell))));
         let Some(cell) = cell else { return Ok(None) };
         match tape.push(cell) {
-            Ok(node) if tape.raw(node).len() == cell.len() => Ok(Some(node)),
+            Ok((node, _)) if tape.raw(node).len() == cell.len() => Ok(Some(node)),
             _ => Err((row, blame(field.name(), cell, "is not a JSON array or object, which a nested column needs"))),
         }
     });

@@ -29,16 +29,28 @@ pub(super) struct Members {
 }
 
 impl Members {
+    /// Adds what later objects showed.
+    pub(super) fn absorb(&mut self, later: Self) {
+        for (name, shape) in later.list {
+            let position = self.position_of(&name);
+            self.list[position].1.absorb(shape);
+        }
+    }
+
+    fn position_of(&mut self, key: &str) -> usize {
+        *self.positions.entry(key.to_owned()).or_insert_with(|| {
+            self.list.push((key.to_owned(), Shape::default()));
+            self.list.len() - 1
+        })
+    }
+
     pub(super) fn see(&mut self, tape: &Tape, object: NodeId, line: u64, nulls: &[String]) {
         // Keys usually come in the order that they had before.
         let mut position = 0;
         for (key, value) in tape.members(object) {
             let key = tape.content(key);
             if self.list.get(position).is_none_or(|(name, _)| *name != key) {
-                position = *self.positions.entry(key.to_string()).or_insert_with(|| {
-                    self.list.push((key.into_owned(), Shape::default()));
-                    self.list.len() - 1
-                });
+                position = self.position_of(&key);
             }
             self.list[position].1.see(tape, value, line, nulls);
             position += 1;
@@ -47,6 +59,25 @@ impl Members {
 }
 
 impl Shape {
+    fn absorb(&mut self, later: Self) {
+        if let Some(scalars) = later.scalars {
+            self.scalars.get_or_insert_default().absorb(*scalars);
+        }
+        if let Some(items) = later.items {
+            self.items.get_or_insert_default().absorb(*items);
+        }
+        if let Some(members) = later.members {
+            self.members.get_or_insert_default().absorb(members);
+        }
+        self.too_many_keys |= later.too_many_keys;
+        self.limit_keys();
+    }
+
+    fn limit_keys(&mut self) {
+        self.too_many_keys |= self.members.as_ref().is_some_and(|members| members.list.len() > MAX_NESTED_KEYS);
+        self.members.take_if(|_| self.too_many_keys);
+    }
+
     fn see(&mut self, tape: &Tape, node: NodeId, line: u64, nulls: &[String]) {
         match tape.kind(node) {
             b'[' => {
@@ -55,11 +86,8 @@ impl Shape {
             }
             b'{' if self.too_many_keys => {}
             b'{' => {
-                let members = self.members.get_or_insert_default();
-                members.see(tape, node, line, nulls);
-                if members.list.len() > MAX_NESTED_KEYS {
-                    (self.members, self.too_many_keys) = (None, true);
-                }
+                self.members.get_or_insert_default().see(tape, node, line, nulls);
+                self.limit_keys();
             }
             _ if tape.present(node, nulls).is_none() || self.scalars.as_ref().is_some_and(|seen| seen.is_text()) => {}
             b'"' => self.scalars.get_or_insert_default().see_string(&tape.content(node), line),

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, BooleanArray, PrimitiveBuilder, StringArray};
+use arrow::array::{ArrayRef, BinaryArray, BooleanArray, PrimitiveBuilder, StringBuilder};
 use arrow::datatypes::*;
 
 use super::moment::{self, Moment, NANOS_PER_SECOND};
@@ -60,7 +60,7 @@ pub(crate) fn parse(
     name: &str,
     field: &Field,
     style: Style,
-    cells: impl Iterator<Item = Option<impl AsRef<str>>>,
+    cells: impl Iterator<Item = Option<impl AsRef<str>>> + Clone,
 ) -> Parsed {
     let column = TextColumn { name, field, style, cells };
     let micros = |nanos: i128| match nanos % 1000 {
@@ -68,7 +68,12 @@ pub(crate) fn parse(
         _ => Err(Refusal::Because("has nanoseconds, which the column cannot hold; round it to microseconds")),
     };
     match field.data_type() {
-        DataType::Utf8 => Ok(Arc::new(column.cells.collect::<StringArray>())),
+        DataType::Utf8 => {
+            let bytes = column.cells.clone().flatten().map(|text| text.as_ref().len()).sum();
+            let mut texts = StringBuilder::with_capacity(column.cells.size_hint().0, bytes);
+            column.cells.for_each(|text| texts.append_option(text));
+            Ok(Arc::new(texts.finish()))
+        }
         DataType::Boolean => Ok(Arc::new(column.values(boolean).collect::<Result<BooleanArray, _>>()?)),
         DataType::Int32 => column.primitive::<Int32Type>(|text| integer(text, style)),
         DataType::Int64 => column.primitive::<Int64Type>(|text| integer(text, style)),

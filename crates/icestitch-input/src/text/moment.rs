@@ -24,13 +24,16 @@ pub(crate) struct Moment {
 
 impl Moment {
     pub(crate) fn is_ambiguous(&self) -> bool {
-        !self.day_first_by_default && self.days.iter().flatten().min() != self.days.iter().flatten().max()
+        self.days != [self.days[0]; 3]
+            && !self.day_first_by_default
+            && self.days.iter().flatten().min() != self.days.iter().flatten().max()
     }
 }
 
+#[inline]
 pub(crate) fn parse(text: &str) -> Option<Moment> {
     let mut rest = Rest(text);
-    let (days, short_year) = rest.date()?;
+    let (days, short_year) = rest.standard_date().map(|days| ([Some(days); 3], false)).or_else(|| rest.date())?;
     days.iter().flatten().next()?;
     let day_first_by_default = short_year && text[..text.len() - rest.0.len()].contains(char::is_alphabetic);
     let mut moment = Moment { days, short_year, day_first_by_default, nanos_of_day: None, offset: None };
@@ -79,6 +82,21 @@ impl<'a> Rest<'a> {
     fn month_name(&mut self) -> Option<u32> {
         let name = self.take(u8::is_ascii_alphabetic);
         Some(if name == "Sept" { Month::September } else { name.parse().ok()? }.number_from_month())
+    }
+
+    /// A date such as 2024-01-31, which most are.
+    fn standard_date(&mut self) -> Option<i32> {
+        let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1], rest) = self.0.as_bytes().split_first_chunk()? else {
+            return None;
+        };
+        ([y0, y1, y2, y3, m0, m1, d0, d1].iter().all(u8::is_ascii_digit)
+            && !rest.first().is_some_and(u8::is_ascii_digit))
+        .then_some(())?;
+        let number = |digits: &[u8]| digits.iter().fold(0, |number, digit| number * 10 + u32::from(digit - b'0'));
+        let date =
+            NaiveDate::from_ymd_opt(number(&[y0, y1, y2, y3]).cast_signed(), number(&[m0, m1]), number(&[d0, d1]))?;
+        self.0 = &self.0[10..];
+        Some(date.num_days_from_ce() - DAYS_BEFORE_1970)
     }
 
     fn date(&mut self) -> Option<([Option<i32>; 3], bool)> {

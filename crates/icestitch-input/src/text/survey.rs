@@ -50,6 +50,17 @@ impl Numbers {
         self.identifier |= number.identifier;
     }
 
+    fn absorb(&mut self, other: &Self) {
+        self.form = self.form.max(other.form);
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.scale = self.scale.max(other.scale);
+        self.significant_digits = self.significant_digits.max(other.significant_digits);
+        self.beyond_long |= other.beyond_long;
+        self.beyond_mantissa |= other.beyond_mantissa;
+        self.changes_as_double |= other.changes_as_double;
+        self.identifier |= other.identifier;
+    }
+
     /// The first of long, double, decimal and string that holds every value.
     fn data_type(&self) -> DataType {
         let fits_decimal = self.form != Form::Scientific && self.whole_digits + self.scale <= 38;
@@ -69,6 +80,7 @@ impl Numbers {
 pub(crate) struct Survey {
     /// The kind of the first value that is more than text, and how many values share it.
     kind: Option<Kind>,
+    first: Option<Example>,
     alike: u64,
     /// The first value of any other kind, and how many there are.
     odd: Option<Example>,
@@ -86,6 +98,7 @@ pub(crate) struct Survey {
     has_nanos: bool,
 }
 
+#[inline]
 fn remember(slot: &mut Option<Example>, line: u64, text: &str) {
     slot.get_or_insert_with(|| Example(line, text.to_owned()));
 }
@@ -103,12 +116,41 @@ impl Survey {
         self.odd_count > 100 && self.odd_count > self.alike
     }
 
+    /// Adds what a survey of later values found.
+    pub(crate) fn absorb(&mut self, mut later: Self) {
+        if self.is_text() {
+            return;
+        }
+        if self.kind.is_some() && later.kind.is_some() && self.kind != later.kind {
+            later.odd = [later.first.take(), later.odd].into_iter().flatten().min_by_key(|example| example.0);
+            later.odd_count += std::mem::take(&mut later.alike);
+        }
+        self.kind = self.kind.or(later.kind);
+        self.alike += later.alike;
+        self.odd_count += later.odd_count;
+        let own = [&mut self.first, &mut self.odd, &mut self.null_word, &mut self.ambiguous, &mut self.short_year];
+        let others = [later.first, later.odd, later.null_word, later.ambiguous, later.short_year];
+        for (own, other) in own.into_iter().chain(&mut self.misfits).zip(others.into_iter().chain(later.misfits)) {
+            *own = own.take().or(other);
+        }
+        self.numbers.iter_mut().zip(&later.numbers).for_each(|(own, other)| own.absorb(other));
+        self.ambiguous_comma |= later.ambiguous_comma;
+        self.has_time |= later.has_time;
+        self.has_nanos |= later.has_nanos;
+    }
+
     pub(crate) fn has_only_typed_values(&self) -> bool {
         self.kind.is_some() && self.odd.is_none()
     }
 
     /// Sees text that may be of any kind.
     pub(crate) fn see_any(&mut self, text: &str, line: u64, null_words: bool) {
+        // No date is a number, so the order of the two tries only saves time.
+        if matches!(self.kind, Some(Kind::Date | Kind::Instant))
+            && let Some(moment) = moment::parse(text)
+        {
+            return self.see_moment(&moment, text, line);
+        }
         if self.see_number(text, line) {
             return;
         }
@@ -135,11 +177,32 @@ impl Survey {
     /// Returns false, having seen nothing, if the text is no number under either mark.
     fn see_number(&mut self, text: &str, line: u64) -> bool {
         let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-        if matches!(digits, [b'0'] | [b'1'..=b'9', ..]) && digits.len() < 16 && digits.iter().all(u8::is_ascii_digit) {
-            self.numbers.iter_mut().for_each(|numbers| numbers.whole_digits = numbers.whole_digits.max(digits.len()));
+        let (whole, rest) =
+            digits.split_at(digits.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(digits.len()));
+        // The usual short numbers show nothing but their lengths.
+        if matches!(whole, [b'0'] | [b'1'..=b'9', ..]) && digits.len() < 16 {
+            let [point, comma] = &mut self.numbers;
+            match rest {
+                [] => comma.whole_digits = comma.whole_digits.max(whole.len()),
+                [b'.', fraction @ ..]
+                    if self.misfits[DecimalMark::Comma as usize].is_some()
+                        && !fraction.is_empty()
+                        && fraction.iter().all(u8::is_ascii_digit) =>
+                {
+                    point.form = point.form.max(Form::Fraction);
+                    point.scale =
+                        point.scale.max(fraction.iter().rposition(|digit| *digit != b'0').map_or(0, |last| last + 1));
+                }
+                _ => return self.see_any_number(text, line),
+            }
+            point.whole_digits = point.whole_digits.max(if whole == b"0" { 0 } else { whole.len() });
             self.count(Kind::Number, text, line);
             return true;
         }
+        self.see_any_number(text, line)
+    }
+
+    fn see_any_number(&mut self, text: &str, line: u64) -> bool {
         let read = |index: usize| number::parse(text, MARKS[index]);
         // A mark that is ruled out matters again only if the other one fails.
         let likely = usize::from(self.misfits[0].is_some());
@@ -181,6 +244,7 @@ impl Survey {
     fn count(&mut self, kind: Kind, text: &str, line: u64) {
         if kind != Kind::Text && *self.kind.get_or_insert(kind) == kind {
             self.alike += 1;
+            remember(&mut self.first, line, text);
         } else {
             self.odd_count += 1;
             remember(&mut self.odd, line, text);

@@ -10,7 +10,7 @@ use foldhash::{HashMap, HashSet};
 use icestitch_schema::{Field, Type};
 use icestitch_storage::{normalize, without_name_node};
 use puffin_format::DeletionVector;
-use roaring::{MultiOps, RoaringTreemap};
+use roaring::{MultiOps, RoaringBitmap, RoaringTreemap};
 
 use super::file::parquet_path;
 use super::{FileReader, Rows, Source, hash_rows, open_parquet};
@@ -60,10 +60,7 @@ impl DeleteFile {
         if self.kind == DeleteKind::OwnPositions {
             for window in reader.bind(&sources[1..])?.stream(reader.all_rows()) {
                 let positions = window?.columns[0].as_primitive::<Int64Type>().values().clone();
-                by_path
-                    .entry(String::new())
-                    .or_default()
-                    .extend(positions.iter().filter_map(|at| u64::try_from(*at).ok()));
+                add_positions(by_path.entry(String::new()).or_default(), &positions);
             }
             return Ok(by_path);
         }
@@ -74,8 +71,7 @@ impl DeleteFile {
             while start < positions.len() {
                 let path = paths.value(start);
                 let run = (start..positions.len()).take_while(|row| paths.value(*row) == path).count();
-                let valid = positions[start..start + run].iter().filter_map(|position| u64::try_from(*position).ok());
-                by_path.entry(delete_target(path)).or_default().extend(valid);
+                add_positions(by_path.entry(delete_target(path)).or_default(), &positions[start..start + run]);
                 start += run;
             }
         }
@@ -98,6 +94,15 @@ impl DeleteFile {
             }
             Ok(values)
         })
+    }
+}
+
+/// Positions usually ascend, and are then appended without a search.
+fn add_positions(all: &mut RoaringTreemap, more: &[i64]) {
+    let narrow = more.iter().map(|position| u32::try_from(*position));
+    match RoaringBitmap::from_sorted_iter(narrow.map_while(Result::ok)) {
+        Ok(sorted) if sorted.len() == more.len() as u64 => *all |= RoaringTreemap::from_bitmaps([(0, sorted)]),
+        _ => all.extend(more.iter().filter_map(|position| u64::try_from(*position).ok())),
     }
 }
 

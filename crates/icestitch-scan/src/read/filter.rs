@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use icestitch_schema::Predicate;
 
-use super::{Projection, Rows};
+use super::Rows;
 use crate::base::BaseFile;
 use crate::column::Column;
 use crate::error::Result;
@@ -18,6 +18,12 @@ pub trait RowFilter: Send + Sync {
 
     /// One bit for each of `rows` rows, given the values of the inputs. It is clear where the condition is NULL.
     fn passes(&self, inputs: &[ArrayRef], rows: u64) -> Result<BooleanBuffer>;
+
+    /// Conditions on some of its inputs that a row passes all of just if it passes this one. They may be tried in any
+    /// order and on values of no row, since this one is asked whenever one of them fails.
+    fn parts(&self) -> Vec<Filter> {
+        Vec::new()
+    }
 
     /// The part of it that bounds can judge. Files and row groups that this rules out are not read.
     fn predicate(&self) -> &Predicate {
@@ -42,20 +48,6 @@ pub trait RowFilter: Send + Sync {
 
 /// A shared [`RowFilter`].
 pub type Filter = Arc<dyn RowFilter>;
-
-/// A filter with the projection of its inputs in one base file.
-#[derive(Clone)]
-pub struct BoundFilter {
-    pub(super) filter: Filter,
-    pub(super) inputs: Arc<Projection>,
-}
-
-impl BoundFilter {
-    /// Those of `rows` that pass.
-    pub fn select(&self, rows: Rows) -> Result<Rows> {
-        self.inputs.select(rows, |window| self.filter.passes(&window.columns, window.rows.count()))
-    }
-}
 
 /// The rows that pass both filters. The second sees only those that the first lets through.
 pub fn both(first: Filter, second: Filter) -> Filter {
@@ -91,6 +83,11 @@ impl RowFilter for Both {
         let (mask, passed) = (BooleanArray::from(passed.clone()), Rows::all(0..rows).narrow(&passed)?);
         let rest = self.places.iter().map(|place| arrow::compute::filter(&inputs[*place], &mask));
         Ok(passed.narrow(&self.second.passes(&rest.collect::<Result<Vec<_>, _>>()?, passed.count())?)?.bits())
+    }
+
+    fn parts(&self) -> Vec<Filter> {
+        let parts = [self.first.parts(), self.second.parts()];
+        if parts.iter().any(Vec::is_empty) { Vec::new() } else { parts.concat() }
     }
 
     fn predicate(&self) -> &Predicate {

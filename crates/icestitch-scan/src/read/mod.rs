@@ -2,6 +2,7 @@
 //! files, and the [`Projection`] that results streams aligned windows of rows.
 
 mod binder;
+mod bound_filter;
 mod deletes;
 mod file;
 mod filter;
@@ -17,9 +18,10 @@ mod stamp;
 mod stream;
 
 pub use binder::shifted;
+pub use bound_filter::BoundFilter;
 pub use deletes::{delete_columns, delete_target};
 pub use file::{FileReader, OpenFile, open_parquet};
-pub use filter::{BoundFilter, Filter, RowFilter, both};
+pub use filter::{Filter, RowFilter, both};
 pub use hash::hash_rows;
 pub use pick::{Windows, only_chunk, pick};
 pub use projection::{Projection, WINDOW_BYTES};

@@ -105,6 +105,16 @@ impl Projection {
         }
     }
 
+    /// Whether no output has to be computed.
+    pub(super) fn is_stored(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    /// Its one output, if that is just what a file holds.
+    pub(super) fn only_column(&self) -> Option<&StoredColumn> {
+        if let [Node::Stored(index)] = self.outputs[..] { Some(&self.stored[index]) } else { None }
+    }
+
     /// Cuts `rows` wherever a row group of one of the files ends, and leaves out the parts with no row.
     pub fn groups(&self, rows: &Rows) -> Result<Vec<Rows>> {
         let ends: Vec<&[u64]> = self.files.iter().map(|(file, _)| file.reader.row_group_ends()).collect();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::BooleanBuffer;
 use rayon::iter::Either;
-use roaring::RoaringTreemap;
+use roaring::{RoaringBitmap, RoaringTreemap};
 use stitch::Bitmap;
 
 use crate::error::{Error, Result};
@@ -168,13 +168,16 @@ impl Rows {
 
     /// The positions of the range that are not selected.
     pub fn unselected(&self) -> RoaringTreemap {
-        let mut positions = RoaringTreemap::new();
-        if let Some(mask) = &self.mask {
-            for (start, end) in (!mask).set_slices() {
-                positions.insert_range(self.range.start + start as u64..self.range.start + end as u64);
-            }
-        }
-        positions
+        let Some(mask) = &self.mask else { return RoaringTreemap::new() };
+        let unselected = !mask;
+        let (Ok(start), Ok(end)) = (u32::try_from(self.range.start), u32::try_from(self.range.end.saturating_add(8)))
+        else {
+            return unselected.set_indices().map(|index| self.range.start + index as u64).collect();
+        };
+        let mut positions = RoaringBitmap::from_lsb0_bytes(start, &unselected.sliced()[..mask.len().div_ceil(8)]);
+        positions.remove_range(end - 8..);
+        positions.optimize();
+        RoaringTreemap::from_bitmaps(Some((0, positions)).filter(|(_, positions)| !positions.is_empty()))
     }
 
     pub(super) fn selection(&self) -> update_file::Selection {

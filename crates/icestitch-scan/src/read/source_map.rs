@@ -1,7 +1,5 @@
 //! Where each column of each base file is, and so which of its rows pass a filter.
 
-use std::sync::Arc;
-
 use icestitch_schema::ColumnStats;
 
 use super::{BoundFilter, FileReader, Filter, Rows, Source};
@@ -68,7 +66,9 @@ pub trait SourceMap: Send + Sync {
                 Some(ColumnStats { nan_count: stats.nan_count.or(nan_count), ..stats })
             })
         });
-        Ok((Rows::join(live.range(), groups), Some(BoundFilter { filter: Arc::clone(filter), inputs: projection })))
+        let rows = Rows::join(live.range(), groups);
+        let bound = BoundFilter::new(reader, filter, (&sources, projection), rows.count())?;
+        Ok((rows, Some(bound)))
     }
 }
 

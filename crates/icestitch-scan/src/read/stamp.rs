@@ -56,8 +56,13 @@ impl Stamp {
         stamps.into_iter().try_fold(self, |all, stamp| Some(all.with(stamp?)))
     }
 
+    /// The digest.
+    pub fn number(&self) -> u128 {
+        XxHash3_128::oneshot(&self.0)
+    }
+
     /// The digest, in hexadecimal.
     pub fn finish(self) -> String {
-        format!("{:032x}", XxHash3_128::oneshot(&self.0))
+        format!("{:032x}", self.number())
     }
 }

@@ -17,6 +17,10 @@ use crate::error::{Error, InFile, Result};
 const PARALLEL_VALUES: usize = 1 << 14;
 /// A window that overflows an array is tried again with this many times fewer rows.
 const SHRINKING: u64 = 8;
+/// Fewer rows are not worth a hand-over between threads.
+const OVERLAPPED_ROWS: u64 = 1 << 16;
+/// The windows that are computed ahead.
+const WAVE: usize = 4;
 
 /// The values of some rows of one base file.
 pub struct Window {
@@ -85,6 +89,44 @@ impl RowStream {
         };
         self.open = (!group.rest.is_empty()).then_some(group);
         Ok(Some(Window { columns: self.projection.assemble(&stored, &rows)?, rows }))
+    }
+
+    /// Hands `consume` what `compute` makes of each window, in order. `limit` gives the most rows of the next window.
+    ///
+    /// If there are many rows and `may_overlap` is set, other threads compute the next windows meanwhile.
+    pub fn pipe<T: Send>(
+        mut self,
+        (limit, may_overlap): (impl Fn() -> u64 + Sync, bool),
+        compute: impl Fn(Window) -> Result<T> + Sync,
+        mut consume: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let overlaps = may_overlap && self.uncut.as_ref().is_some_and(|rows| rows.count() >= OVERLAPPED_ROWS);
+        // The first windows are small, and teach the caller its limit.
+        for _ in 0..if overlaps { 2 } else { u64::MAX } {
+            let Some(window) = self.next_window(limit())? else { return Ok(()) };
+            consume(compute(window)?)?;
+        }
+        let mut computed: [Option<Result<T>>; WAVE] = Default::default();
+        while !self.is_done() {
+            let earlier = std::mem::take(&mut computed);
+            let (stream, slots, limit, compute) = (&mut self, &mut computed, &limit, &compute);
+            pool().in_place_scope(|scope| {
+                scope.spawn(move |scope| {
+                    for slot in slots {
+                        match stream.next_window(limit()) {
+                            Ok(Some(window)) => scope.spawn(move |_| *slot = Some(compute(window))),
+                            Ok(None) => break,
+                            Err(error) => return *slot = Some(Err(error)),
+                        }
+                    }
+                });
+                earlier.into_iter().flatten().try_for_each(|result| consume(result?))
+            })?;
+            if computed.iter().flatten().any(Result::is_err) {
+                break;
+            }
+        }
+        computed.into_iter().flatten().try_for_each(|result| consume(result?))
     }
 
     /// The next `count` rows, or all that remain.

@@ -20,7 +20,7 @@ pub(super) struct Plan {
     /// With its guards, and simplified.
     pub(super) logical: Expr,
     pub(super) output: FieldRef,
-    physical: Arc<dyn PhysicalExpr>,
+    pub(super) physical: Arc<dyn PhysicalExpr>,
 }
 
 impl Plan {

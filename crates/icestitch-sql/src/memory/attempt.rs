@@ -16,7 +16,7 @@ use futures::stream::{BoxStream, iter};
 use futures::{Stream, StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 
-use super::tape::own_bytes;
+use super::own_bytes;
 use crate::error::external;
 
 /// A new attempt leaves this much room for rows that are wider still, as those of a join are.

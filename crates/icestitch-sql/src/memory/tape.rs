@@ -37,7 +37,7 @@ enum Chunk {
 }
 
 /// The bytes of the batch's own rows, which may be a small part of the buffers that it shares.
-pub(super) fn own_bytes(batch: &RecordBatch) -> Result<usize> {
+pub(crate) fn own_bytes(batch: &RecordBatch) -> Result<usize> {
     batch.columns().iter().map(|column| Ok(column.to_data().get_slice_memory_size()?)).sum()
 }
 
@@ -181,6 +181,16 @@ impl Cursor<ArrayRef> {
         Self::new(tape, |batch, _| Ok(Arc::clone(batch.column(0))))
     }
 
+    /// The values of a stretch of rows.
+    pub(crate) fn stretch(&mut self, rows: Range<u64>, data_type: &DataType) -> Result<ArrayRef> {
+        let mut pieces = Vec::new();
+        self.visit(rows, |values, within| {
+            pieces.push(values.slice(within.start, within.len()));
+            Ok(())
+        })?;
+        joined(&pieces, data_type, 0)
+    }
+
     /// The values of `rows`, with NULL for each `None`. It is fast if they mostly ascend.
     pub(crate) fn gather(&mut self, mut rows: &[Option<u64>], data_type: &DataType) -> Result<ArrayRef> {
         let mut pieces = Vec::new();
@@ -193,9 +203,14 @@ impl Cursor<ArrayRef> {
             pieces.push(take(self.seek(*row)?.0, &indices, None)?);
             rows = &rows[count..];
         }
-        if pieces.is_empty() {
-            return Ok(new_null_array(data_type, rows.len()));
-        }
-        Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
+        joined(&pieces, data_type, rows.len())
     }
+}
+
+/// With no piece, it is so many NULLs.
+fn joined(pieces: &[ArrayRef], data_type: &DataType, nulls: usize) -> Result<ArrayRef> {
+    if pieces.is_empty() {
+        return Ok(new_null_array(data_type, nulls));
+    }
+    Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
 }

@@ -12,13 +12,14 @@ use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, ident};
-use icestitch_iceberg::{Gather, OpenPart, RowExpression, WindowFormula};
+use icestitch_iceberg::{Axis, Gather, OpenPart, RowExpression, WindowFormula};
 use icestitch_input::conform;
 use icestitch_scan::{Column, Error, Result, Workers, batch};
 
 use super::select::select_in_order;
 use crate::expr::{Expression, aggregates, invalid};
 use crate::memory::{Cursor, Store, Tape};
+use crate::window::reach;
 
 pub(crate) struct WindowExpression {
     inputs: Vec<Column>,
@@ -28,6 +29,7 @@ pub(crate) struct WindowExpression {
     /// The arguments and the windows, which are the inputs of `outer`.
     selected: Vec<Expr>,
     outer: Expression,
+    axes: Vec<Axis>,
 }
 
 /// Takes an expression apart. Arguments become the columns `a0`, `a1` and so on, and windows `w0`, `w1`.
@@ -43,6 +45,7 @@ impl WindowExpression {
         let mut parts = Parts::default();
         let outer = logical.unalias_nested().data.transform_down(|expr| parts.take(expr)).data().map_err(failed)?;
 
+        let axes = parts.axes(&inputs);
         let plan = |argument| Expression::new(text, argument, inputs.clone(), DateTime::UNIX_EPOCH);
         let arguments = parts.arguments.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
         let field = |(number, argument): (usize, &Expression)| {
@@ -62,7 +65,7 @@ impl WindowExpression {
             fields.push(Field::new(format!("w{number}"), data_type, true));
         }
         let outer = Expression::over(text, outer, Vec::new(), Arc::new(Schema::new(fields)), DateTime::UNIX_EPOCH)?;
-        Ok(Self { inputs, arguments, argument_schema, selected, outer })
+        Ok(Self { inputs, arguments, argument_schema, selected, outer, axes })
     }
 
     /// What [`Self::values`] needs of some rows, given their inputs.
@@ -88,6 +91,22 @@ impl WindowExpression {
 }
 
 impl Parts {
+    fn axes(&self, inputs: &[Column]) -> Vec<Axis> {
+        let axis = |(number, argument): (usize, &Expr)| {
+            let input = inputs
+                .iter()
+                .position(|input| argument.try_as_col().is_some_and(|column| column.name == input.name()))?;
+            let (key, data_type) = (ident(format!("a{number}")), inputs[input].arrow().data_type());
+            let reaches = self.windows.iter().map(|window| match window {
+                Expr::WindowFunction(call) => reach(call, &key, data_type),
+                _ => [i128::MAX; 2],
+            });
+            let reach = reaches.fold([0, 0], |all, one| [all[0].max(one[0]), all[1].max(one[1])]);
+            (reach != [i128::MAX; 2]).then_some(Axis { input, reach })
+        };
+        self.arguments.iter().enumerate().filter_map(axis).collect()
+    }
+
     fn take(&mut self, expr: Expr) -> Result<Transformed<Expr>, DataFusionError> {
         let column = match expr {
             Expr::Column(_) => self.argument(expr)?.data,
@@ -137,6 +156,10 @@ impl WindowFormula for WindowExpression {
         self.outer.output()
     }
 
+    fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
     fn evaluate(&self, parts: usize, open: OpenPart, workers: Workers, stored: &FieldRef) -> Result<Gather> {
         let store = Store::new()?;
         let read = workers.map(&Vec::from_iter(0..parts), |part| {
@@ -153,6 +176,6 @@ impl WindowFormula for WindowExpression {
             values.push(RecordBatch::try_from_iter([("value", conform(&chunk?, stored)?)])?)?;
         }
         let (values, data_type) = (Arc::new(values), stored.data_type().clone());
-        Ok(Box::new(move |rows| Cursor::on_values(&values).gather(rows, &data_type)))
+        Ok(Box::new(move |rows| Cursor::on_values(&values).stretch(rows, &data_type)))
     }
 }

@@ -47,7 +47,7 @@ impl ScanExec {
 }
 
 /// Runs blocking work without holding up one of the runtime's threads.
-pub(super) async fn unblocked<T: Send + 'static>(
+pub(crate) async fn unblocked<T: Send + 'static>(
     work: impl FnOnce() -> icestitch_scan::Result<T> + Send + 'static,
 ) -> Result<T> {
     let done = tokio::task::spawn_blocking(work).await;

@@ -15,8 +15,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use icestitch_iceberg::{Handle, Scan, View};
 use icestitch_scan::{Column, Columns, Filter, Result};
 
-use super::exec::{ScanExec, unblocked};
+use super::exec::ScanExec;
 use super::statistics::{Detail, statistics};
+use super::unblocked;
 use crate::error::external;
 use crate::expr::Condition;
 use crate::types::without_ids;

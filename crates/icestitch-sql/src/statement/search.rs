@@ -21,8 +21,7 @@ use icestitch_derived::{Queries, Search};
 use icestitch_iceberg::{Handle, Scan, catalog_error};
 use icestitch_scan::{Column, Error, Result};
 
-use super::Context;
-use super::exec::unblocked;
+use super::{Context, unblocked};
 use crate::error::syntax;
 use crate::spelling::fold;
 use crate::text::{Text, expect_end, keyword, word};

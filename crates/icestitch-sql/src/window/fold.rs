@@ -59,6 +59,18 @@ impl Fold {
                 let finish = move |sum, rows| Ok(Some(if is_mean { sum / rows as f64 } else { sum }));
                 folding(states, |a, b| a + b, finish, |values| Ok(Arc::new(Float64Array::from(values))))
             }
+            // With ten digits to spare, no frame has the rows to overflow.
+            Self::ExactSum { is_mean: false, scale }
+                if scale == output_scale && matches!(input, DataType::Decimal128(..=28, _)) =>
+            {
+                let states = Cursor::new(tape, |batch, _| ordinals(batch.column(0)));
+                folding(
+                    states,
+                    |a, b| a.saturating_add(*b),
+                    |sum, _| Ok(Some(sum)),
+                    move |values| decimals(values, output_scale),
+                )
+            }
             Self::ExactSum { is_mean, scale } => {
                 let widened =
                     |batch: RecordBatch, _| Ok(ordinals(batch.column(0))?.into_iter().map(i256::from_i128).collect());
@@ -113,7 +125,7 @@ impl Fold {
 }
 
 /// `finish` gets the state and the number of a frame's rows, and `collect` makes an array of what it gives.
-fn folding<S: Clone + Send + 'static, V>(
+fn folding<S: Clone + Send + 'static, V: Clone>(
     states: Cursor<Vec<S>>,
     join: impl Fn(&S, &S) -> S + Send + 'static,
     finish: impl Fn(S, u64) -> Result<Option<V>> + Send + 'static,
@@ -122,8 +134,10 @@ fn folding<S: Clone + Send + 'static, V>(
     let mut sliding = Sliding::new(states, join);
     Box::new(move |frames: &[Range<u64>]| {
         let mut values = Vec::with_capacity(frames.len());
-        for frame in frames {
-            values.push(sliding.total(frame)?.map_or(Ok(None), |total| finish(total, frame.end - frame.start))?);
+        for same in frames.chunk_by(|a, b| a == b) {
+            let frame = &same[0];
+            let value = sliding.total(frame)?.map_or(Ok(None), |total| finish(total, frame.end - frame.start))?;
+            values.resize(values.len() + same.len(), value);
         }
         collect(values)
     })

@@ -78,34 +78,74 @@ impl Frame {
 
 /// The frames of successive rows, as ranges of the rows that a function takes into account.
 pub(super) struct Frames {
-    start: Edge,
-    end: Edge,
+    edges: [Edge; 2],
+    partitions: Runs,
+    peers: Runs,
 }
 
 impl Frames {
     /// `ranks` has the number of rows that count before each row, and one more entry for the end. All count without it.
     pub(super) fn new(frame: Frame, keys: &Arc<Tape>, ranks: Option<&Arc<Tape>>) -> Self {
+        let cursor = || Cursor::new(keys, |batch, first| Ok(Keys::new(&batch, first)));
         let edge = |bound, is_end| Edge {
             bound,
             is_end,
-            keys: Cursor::new(keys, |batch, first| Ok(Keys::new(&batch, first))),
+            keys: cursor(),
             ranks: ranks.map(|ranks| {
                 Cursor::new(ranks, |batch, _| Ok(batch.column(0).as_primitive::<UInt64Type>().values().clone()))
             }),
             target: None,
             row: 0,
-            rank: 0,
         };
-        Self { start: edge(frame.start, false), end: edge(frame.end, true) }
+        let runs = |of_peers| Runs { of_peers, keys: cursor(), last: 0..0 };
+        Self { edges: [edge(frame.start, false), edge(frame.end, true)], partitions: runs(false), peers: runs(true) }
     }
 
+    /// It is given every chunk, in order.
     pub(super) fn of(&mut self, chunk: &Keys) -> Result<Vec<Range<u64>>> {
-        let mut frames = Vec::with_capacity(chunk.groups.len());
-        for index in 0..chunk.groups.len() {
-            let start = self.start.of(chunk, index)?;
-            frames.push(start..self.end.of(chunk, index)?.max(start));
-        }
+        let mut frames = self.partitions.of(chunk)?;
+        let has_peers = self.edges.iter().any(|edge| edge.bound.is_of_peers());
+        let peers = if has_peers { self.peers.of(chunk)? } else { Vec::new() };
+        let [starts, ends] = self.edges.each_mut().map(|edge| edge.of(chunk, &frames, &peers));
+        frames.iter_mut().zip(starts?).zip(ends?).for_each(|((frame, start), end)| *frame = start..end.max(start));
         Ok(frames)
+    }
+}
+
+/// Finds the partition of each row, or its peers.
+struct Runs {
+    of_peers: bool,
+    keys: Cursor<Keys>,
+    last: Range<u64>,
+}
+
+impl Runs {
+    fn of(&mut self, chunk: &Keys) -> Result<Vec<Range<u64>>> {
+        let (mut runs, of_peers) = (Vec::with_capacity(chunk.groups.len()), self.of_peers);
+        while runs.len() < chunk.groups.len() {
+            let (first, row) = (runs.len(), chunk.rows.start + runs.len() as u64);
+            if row == self.last.end {
+                let (partition, group) = (chunk.partitions[first], chunk.groups[first]);
+                let same = |keys: &Keys, from: usize| {
+                    let rest = keys.partitions[from..].iter().zip(&keys.groups[from..]);
+                    rest.take_while(|key| *key.0 == partition && (!of_peers || *key.1 == group)).count() as u64
+                };
+                let (mut end, mut seen) = (row + same(chunk, first), chunk.rows.end);
+                while end == seen && end < self.keys.end() {
+                    let (keys, from) = self.keys.seek(end)?;
+                    (end, seen) = (end + same(keys, from), keys.rows.end);
+                }
+                self.last = row..end;
+            }
+            runs.resize((self.last.end.min(chunk.rows.end) - chunk.rows.start) as usize, self.last.clone());
+        }
+        Ok(runs)
+    }
+}
+
+impl Bound {
+    fn is_of_peers(&self) -> bool {
+        matches!((self.measure, self.offset), (Measure::Groups, Some(Offset::Exact(0))))
     }
 }
 
@@ -119,19 +159,39 @@ struct Edge {
     target: Option<Place>,
     /// The first row after it.
     row: u64,
-    rank: u64,
 }
 
 impl Edge {
-    #[inline]
-    fn of(&mut self, chunk: &Keys, index: usize) -> Result<u64> {
-        let (partition, own) = chunk.place(index, self.bound.measure);
-        let unbounded = if self.is_end { i128::MAX } else { i128::MIN };
-        let target = (partition, self.bound.offset.as_ref().map_or(unbounded, |offset| offset.apply(own)));
-        if self.target != Some(target) {
-            self.move_to(target)?;
+    fn of(&mut self, chunk: &Keys, partitions: &[Range<u64>], peers: &[Range<u64>]) -> Result<Vec<u64>> {
+        let is_end = self.is_end;
+        let end_of = |run: &Range<u64>| if is_end { run.end } else { run.start };
+        let mut rows: Vec<u64> = match (self.bound.measure, self.bound.offset) {
+            (_, None) => partitions.iter().map(end_of).collect(),
+            _ if self.bound.is_of_peers() => peers.iter().map(end_of).collect(),
+            (Measure::Rows, Some(Offset::Exact(distance))) => {
+                let distance = (distance + i128::from(is_end)).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+                let within = |(row, partition): (u64, &Range<u64>)| {
+                    row.saturating_add_signed(distance).max(partition.start).min(partition.end)
+                };
+                chunk.rows.clone().zip(partitions).map(within).collect()
+            }
+            (measure, Some(offset)) => {
+                let mut rows = Vec::with_capacity(partitions.len());
+                for index in 0..partitions.len() {
+                    let (partition, own) = chunk.place(index, measure);
+                    let target = (partition, offset.apply(own));
+                    if self.target != Some(target) {
+                        self.move_to(target)?;
+                    }
+                    rows.push(self.row);
+                }
+                rows
+            }
+        };
+        if let Some(ranks) = &mut self.ranks {
+            rows.iter_mut().try_for_each(|row| ranks.seek(*row).map(|(ranks, index)| *row = ranks[index]))?;
         }
-        Ok(self.rank)
+        Ok(rows)
     }
 
     fn move_to(&mut self, target: Place) -> Result<()> {
@@ -144,10 +204,6 @@ impl Edge {
         while self.row < end && self.has_passed(self.row, target)? {
             self.row += 1;
         }
-        self.rank = match &mut self.ranks {
-            Some(ranks) => ranks.seek(self.row).map(|(ranks, index)| ranks[index])?,
-            None => self.row,
-        };
         Ok(())
     }
 

@@ -101,12 +101,14 @@ impl Function {
                 arguments.columns().iter().filter(|_| self.skips_nulls).filter_map(|values| values.logical_nulls());
             let valid = nulls.fold(BooleanBuffer::new_set(passing.num_rows()), |valid, nulls| &valid & nulls.inner());
             let (mut recorded, mut are_valid) = (recording.arguments.rows(), valid.iter());
+            let (keeps_all, all) =
+                (valid.count_set_bits() == rows.num_rows(), recorded..recorded + rows.num_rows() as u64);
             let ranks = (0..rows.num_rows()).map(|row| {
                 let passes = filter.is_none_or(|passes| passes.is_valid(row) && passes.value(row));
                 let after = recorded + u64::from(passes && are_valid.next() == Some(true));
                 std::mem::replace(&mut recorded, after)
             });
-            recording.push_ranks(ranks.collect())?;
+            recording.push_ranks(if keeps_all { all.collect() } else { ranks.collect() })?;
             arguments = filter_record_batch(&arguments, &BooleanArray::from(valid))?;
         }
         recording.arguments.push(if matches!(self.kind, Kind::Count) { arguments.project(&[])? } else { arguments })

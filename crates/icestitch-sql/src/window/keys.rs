@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, RecordBatch, UInt64Array, make_comparator};
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::SortOptions;
+use arrow::compute::kernels::cmp::distinct;
 use arrow::datatypes::{Decimal128Type, UInt64Type};
 use icestitch_scan::Result;
 
@@ -23,7 +24,7 @@ pub(super) enum Measure {
 /// The keys of a chunk of rows.
 pub(super) struct Keys {
     pub(super) rows: std::ops::Range<u64>,
-    partitions: ScalarBuffer<u64>,
+    pub(super) partitions: ScalarBuffer<u64>,
     /// They count from 0 in each partition.
     pub(super) groups: ScalarBuffer<u64>,
     /// Empty unless a frame is measured in values.
@@ -109,6 +110,13 @@ impl Changes {
             changed[0] |= make_comparator(earlier, key, SortOptions::default())?(earlier.len() - 1, 0).is_ne();
         }
         for key in &keys {
+            if rows > 1 && key.data_type().is_primitive() && !key.data_type().is_floating() {
+                distinct(&key.slice(0, rows - 1), &key.slice(1, rows - 1))?
+                    .values()
+                    .set_indices()
+                    .for_each(|row| changed[row + 1] = true);
+                continue;
+            }
             let compare = make_comparator(key, key, SortOptions::default())?;
             for (row, changed) in changed.iter_mut().enumerate().skip(1) {
                 *changed = *changed || compare(row - 1, row).is_ne();

@@ -4,6 +4,7 @@
 //! which some aggregates cannot do and which lets one NaN spoil every later sum. Ours writes its input to tapes, which
 //! spill, and then moves cursors along them. Each result depends on the rows of its frame alone.
 
+mod calls;
 mod distinct;
 mod exec;
 mod fold;
@@ -16,6 +17,7 @@ mod offset;
 mod ordinal;
 mod plan;
 mod position;
+mod reach;
 mod recompute;
 mod sliding;
 
@@ -26,6 +28,7 @@ use datafusion::error::DataFusionError;
 use icestitch_scan::{Error, Result};
 pub(crate) use offset::WrittenOffsets;
 pub(crate) use plan::physical_plan;
+pub(crate) use reach::reach;
 
 use crate::error::external;
 
@@ -36,11 +39,11 @@ pub(crate) const ROW_NUMBER: &str = "__icestitch_row";
 type Aggregator = Box<dyn FnMut(&[Range<u64>]) -> Result<ArrayRef> + Send>;
 
 /// Passes an error of DataFusion's through our code, at whose end [`uncarried`] gives it back.
-fn carried(error: DataFusionError) -> Error {
+pub(crate) fn carried(error: DataFusionError) -> Error {
     Error::External(Box::new(error))
 }
 
-fn uncarried(error: Error) -> DataFusionError {
+pub(crate) fn uncarried(error: Error) -> DataFusionError {
     match error {
         Error::External(cause) => cause.downcast().map_or_else(DataFusionError::External, |theirs| *theirs),
         ours => external(ours),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema};
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchemaRef, Result, internal_err, plan_err};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
@@ -19,7 +19,8 @@ use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 
-use super::exec::{Calls, WindowExec};
+use super::calls::Calls;
+use super::exec::WindowExec;
 use super::fold::Fold;
 use super::frame::Frame;
 use super::function::{Function, Kind};
@@ -28,13 +29,23 @@ use super::position::{Pick, Ranking};
 
 type Lower<'a> = dyn Fn(&Expr) -> Result<Arc<dyn PhysicalExpr>> + 'a;
 
-/// The operators for an optimized plan.
-pub(crate) async fn physical_plan(plan: LogicalPlan, session: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
+/// The operators for an optimized plan. If it `is_roomy`, windows may hold all their rows in memory.
+pub(crate) async fn physical_plan(
+    plan: LogicalPlan,
+    session: &SessionState,
+    is_roomy: bool,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let plan = plan.transform_up_with_subqueries(limit_windows)?.data;
+    // Only where no row can have been given before they run out of memory, so that the query can start again.
+    let plan = plan
+        .transform_down(|node| match node {
+            node if !is_roomy || node.inputs().len() != 1 => Ok(Transformed::new(node, false, TreeNodeRecursion::Stop)),
+            LogicalPlan::Window(window) => Ok(OurWindow::node(window, true)),
+            node => Ok(Transformed::no(node)),
+        })?
+        .data;
     let plan = plan.transform_up_with_subqueries(|node| match node {
-        LogicalPlan::Window(window) => {
-            Ok(Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(OurWindow(window)) })))
-        }
+        LogicalPlan::Window(window) => Ok(OurWindow::node(window, false)),
         node => Ok(Transformed::no(node)),
     });
     let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(WindowPlanner)]);
@@ -42,7 +53,13 @@ pub(crate) async fn physical_plan(plan: LogicalPlan, session: &SessionState) -> 
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
-struct OurWindow(Window);
+struct OurWindow(Window, bool);
+
+impl OurWindow {
+    fn node(window: Window, in_memory: bool) -> Transformed<LogicalPlan> {
+        Transformed::yes(LogicalPlan::Extension(Extension { node: Arc::new(Self(window, in_memory)) }))
+    }
+}
 
 impl UserDefinedLogicalNodeCore for OurWindow {
     fn name(&self) -> &str {
@@ -66,7 +83,10 @@ impl UserDefinedLogicalNodeCore for OurWindow {
     }
 
     fn with_exprs_and_inputs(&self, window_expr: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        Ok(Self(Window { input: Arc::new(inputs.swap_remove(0)), window_expr, schema: Arc::clone(&self.0.schema) }))
+        Ok(Self(
+            Window { input: Arc::new(inputs.swap_remove(0)), window_expr, schema: Arc::clone(&self.0.schema) },
+            self.1,
+        ))
     }
 }
 
@@ -83,14 +103,19 @@ impl ExtensionPlanner for WindowPlanner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-        let Some(OurWindow(window)) = node.as_any().downcast_ref() else { return Ok(None) };
+        let Some(OurWindow(window, in_memory)) = node.as_any().downcast_ref() else { return Ok(None) };
         let lower = |expr: &Expr| planner.create_physical_expr(expr, window.input.schema(), session, context);
-        operators(window, Arc::clone(&inputs[0]), &lower).map(Some)
+        operators(window, *in_memory, Arc::clone(&inputs[0]), &lower).map(Some)
     }
 }
 
 /// One operator for each run of calls that partition and order the rows alike.
-fn operators(window: &Window, mut plan: Arc<dyn ExecutionPlan>, lower: &Lower) -> Result<Arc<dyn ExecutionPlan>> {
+fn operators(
+    window: &Window,
+    in_memory: bool,
+    mut plan: Arc<dyn ExecutionPlan>,
+    lower: &Lower,
+) -> Result<Arc<dyn ExecutionPlan>> {
     let (schema, outputs) = (plan.schema(), &window.schema.fields()[window.input.schema().fields().len()..]);
     let call = |expr: &Expr| match expr.clone().unalias_nested().data {
         Expr::WindowFunction(call) => Ok(call),
@@ -115,7 +140,7 @@ fn operators(window: &Window, mut plan: Arc<dyn ExecutionPlan>, lower: &Lower) -
             function(call, frame, output, &schema, lower).map(Arc::new)
         });
         let calls = Calls { partition_by, order_by, functions: functions.collect::<Result<_>>()? };
-        plan = Arc::new(WindowExec::new(plan, Arc::new(calls))?);
+        plan = Arc::new(WindowExec::new(plan, Arc::new(calls), in_memory)?);
     }
     Ok(plan)
 }

@@ -9,7 +9,7 @@ use icestitch_derived::{Extent, Staging, VectorLengths};
 use icestitch_iceberg::{
     ColumnFileWriter, Derivation, Derived, FileSources, Kept, Method, Recipe, ViewReader, recipe_failed,
 };
-use icestitch_scan::{Column, Error, Ids, Result, Rows};
+use icestitch_scan::{Column, Error, Ids, Result, Rows, Window};
 
 use crate::update::{BatchSize, Values, Written};
 
@@ -31,7 +31,7 @@ pub(super) struct Site<'a> {
     pub(super) sources: &'a FileSources<'a>,
     pub(super) staging: &'a Staging,
     /// The column that takes values of this type.
-    pub(super) target: &'a dyn Fn(&Job, FieldRef) -> Result<Column>,
+    pub(super) target: &'a (dyn Fn(&Job, FieldRef) -> Result<Column> + Sync),
     /// Told of rows that were computed. It fails if the work is to stop.
     pub(super) advance: &'a dyn Fn(u64) -> Result<()>,
 }
@@ -76,12 +76,12 @@ impl Job {
 
     fn write_rows(&self, site: &Site, live: &Rows, rows: Rows, mut kept: Option<Kept>) -> Result<Written> {
         let count = rows.count();
-        let mut operands = site.reader.bind(&self.derivation.operands(site.sources))?.stream(rows);
-        let (mut writer, mut lengths) = (None, VectorLengths::default());
-        while let Some(window) = operands.next_window(self.batch_size.rows())? {
+        let operands = site.reader.bind(&self.derivation.operands(site.sources))?.stream(rows);
+        let (mut writer, mut lengths, target) = (None, VectorLengths::default(), site.target);
+        let compute = |window: Window| {
             let rows = window.rows.count();
             let (output, values) = self.compute(&window.columns, rows)?;
-            let column = (site.target)(self, output)?;
+            let column = target(self, output)?;
             let values = icestitch_input::conform(&values, column.arrow()).map_err(|error| {
                 let error = Error::from(error.offset_rows(window.rows.range().start));
                 match &self.function {
@@ -89,27 +89,34 @@ impl Job {
                     None => self.explain(error),
                 }
             })?;
-            // Reads show the values of a SQL recipe whether or not a refresh stores them.
-            if self.stored.is_none() || self.function.is_some() {
-                lengths.note(
-                    &site.reader.view().hosted(),
-                    slice::from_ref(&column),
-                    slice::from_ref(&values),
-                    self.extent(),
-                )?;
-            }
-            let digests = self.derivation.digests(window.columns.iter().chain([&values]))?;
             self.batch_size.adapt(slice::from_ref(&values), rows);
-            let writer = match &mut writer {
-                Some(writer) => writer,
-                none => {
-                    let columns = [column, Column::companion(self.field_id)?];
-                    none.insert(ColumnFileWriter::create(site.reader, &columns, live, kept.take(), site.staging)?)
+            Ok((column, self.derivation.digests(window.columns.iter().chain([&values]))?, values, rows))
+        };
+        operands.pipe(
+            (|| self.batch_size.rows(), self.function.is_none()),
+            compute,
+            |(column, digests, values, rows)| {
+                // Reads show the values of a SQL recipe whether or not a refresh stores them.
+                if self.stored.is_none() || self.function.is_some() {
+                    lengths.note(
+                        &site.reader.view().hosted(),
+                        slice::from_ref(&column),
+                        slice::from_ref(&values),
+                        self.extent(),
+                    )?;
                 }
-            };
-            writer.write(&[values, Arc::new(digests)], rows)?;
-            (site.advance)(rows)?;
-        }
+
+                let writer = match &mut writer {
+                    Some(writer) => writer,
+                    none => {
+                        let columns = [column, Column::companion(self.field_id)?];
+                        none.insert(ColumnFileWriter::create(site.reader, &columns, live, kept.take(), site.staging)?)
+                    }
+                };
+                writer.write(&[values, Arc::new(digests)], rows)?;
+                (site.advance)(rows)
+            },
+        )?;
         let files = writer.map_or(Ok(Vec::new()), ColumnFileWriter::finish)?;
         Ok(Written { files, rows: count, lengths, ..Written::default() })
     }

@@ -44,7 +44,7 @@ pub(crate) fn restamp<'a, 'b>(
                 && !derived.spans_rows()
                 && before.iter().all(|before| before.is_proven(&derived.column))
             {
-                entry.stamp = derived.derivation.stamp(now, new, &stored(&derived.column), stored);
+                entry.stamp = derived.derivation.stamps(now, new, &stored(&derived.column), stored).pop();
             }
         }
     }

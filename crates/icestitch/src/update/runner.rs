@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use icestitch_derived::{Commit, Extent, Staging, TableView, VectorLengths};
 use icestitch_iceberg::{ColumnFileWriter, Handle, Kept, Layout, MainFile, Selector, View, ViewReader, with_inputs};
 use icestitch_input::match_names;
-use icestitch_scan::{Column, Columns, Error, Ids, Progress, Result, Source, SourceMap, Stamp, once};
+use icestitch_scan::{Column, Columns, Error, Ids, Progress, Result, Source, SourceMap, Stamp, Window, once};
 use serde::{Deserialize, Serialize};
 
 use super::exposure::Exposure;
@@ -151,10 +151,9 @@ impl Work for Runner {
         if selected.is_empty() {
             return Ok(Written::default());
         }
-        let mut inputs =
-            reader.bind(&self.selector.layout.sources(file, &self.values.inputs))?.stream(selected.clone());
+        let inputs = reader.bind(&self.selector.layout.sources(file, &self.values.inputs))?.stream(selected.clone());
         let (mut writer, mut lengths) = (None, VectorLengths::default());
-        while let Some(window) = inputs.next_window(self.batch_size.rows())? {
+        let compute = |window: Window| {
             let rows = window.rows.count();
             let (outputs, values) = self.values.compute(window.columns, rows)?;
             let targets = self.targets_for(&outputs)?;
@@ -163,8 +162,11 @@ impl Work for Runner {
                 let adds = targets.columns().iter().any(|column| targets.is_new(column.id()));
                 if adds { self.values.explain_misfit(error) } else { error }
             })?;
-            lengths.note(&self.selector.view.hosted(), targets.columns(), &values, self.extent())?;
             self.batch_size.adapt(&values, rows);
+            Ok((targets, values, rows))
+        };
+        inputs.pipe((|| self.batch_size.rows(), self.values.is_sql()), compute, |(targets, values, rows)| {
+            lengths.note(&self.selector.view.hosted(), targets.columns(), &values, self.extent())?;
             let writer = match &mut writer {
                 Some(writer) => writer,
                 none => {
@@ -181,8 +183,8 @@ impl Work for Runner {
                 }
             };
             writer.write(&values, rows)?;
-            progress.advance(rows)?;
-        }
+            progress.advance(rows)
+        })?;
         let files = writer.map_or(Ok(Vec::new()), ColumnFileWriter::finish)?;
         Ok(Written { files, rows: selected.count(), lengths, ..Written::default() })
     }

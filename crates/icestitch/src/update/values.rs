@@ -101,6 +101,10 @@ impl Values {
         }
     }
 
+    pub(super) fn is_sql(&self) -> bool {
+        matches!(self.kind, Kind::Sql(_))
+    }
+
     pub(super) fn reads_clock(&self) -> bool {
         matches!(&self.kind, Kind::Sql(all) if all.iter().any(|assignment| assignment.expression.reads_clock()))
     }

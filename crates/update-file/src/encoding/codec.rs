@@ -6,6 +6,7 @@ use std::io::{self, Read};
 
 use bytes::Bytes;
 
+use super::narrow;
 use crate::error::{Error, Result, corrupt, unsupported};
 
 pub const UNCOMPRESSED: i32 = 0;
@@ -78,6 +79,7 @@ pub fn decompress(codec: i32, bytes: Bytes, len: usize) -> Result<Bytes> {
         LZ4 => into_zeroed(len, |out| lz4_hadoop(&bytes, out).or_else(|_| lz4_block(&bytes, out)))
             .or_else(|_| read_at_most(lz4_flex::frame::FrameDecoder::new(&bytes[..]), len)),
         GZIP | BROTLI => read_at_most(stream(codec, bytes)?, len),
+        ZSTD if let Some(numbers) = narrow::decompress(&bytes, len) => Ok(numbers),
         ZSTD => DECOMPRESSOR.with_borrow_mut(|decompressor| {
             let mut out = reserve(len)?;
             decompressor.decompress_to_buffer(&bytes, &mut out).map(|_| out)

@@ -1,6 +1,6 @@
 //! `DELTA_BINARY_PACKED`, for integers and for the lengths of byte arrays.
 
-use super::packing::unpack;
+use super::packing::{unpack, wide_value};
 use crate::error::{Error, Result, corrupt};
 use crate::format::thrift::{Decoder, put_long, put_varint};
 use crate::schema::integer;
@@ -115,13 +115,4 @@ pub fn decode(decoder: &mut Decoder, count: usize) -> Result<Vec<i64>> {
         }
     }
     Ok(values)
-}
-
-fn wide_value(packed: &[u8], index: usize, width: usize) -> u64 {
-    let bit = index * width;
-    let word = match packed[bit / 8..].first_chunk() {
-        Some(word) => u128::from_le_bytes(*word),
-        None => packed[bit / 8..].iter().rfold(0, |sum, &byte| sum << 8 | u128::from(byte)),
-    };
-    (word >> (bit % 8) & ((1 << width) - 1)) as u64
 }

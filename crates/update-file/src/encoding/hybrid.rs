@@ -2,7 +2,7 @@
 
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder};
 
-use super::packing::{pack, unpack};
+use super::packing::{pack, unpack, wide_value};
 use crate::error::{Result, corrupt};
 use crate::format::thrift::{Decoder, put_varint};
 
@@ -51,6 +51,21 @@ pub fn decode_keys(bytes: &[u8], width: u32, count: usize) -> Result<Vec<u32>> {
             Run::Packed(packed) => unpack(&bytes[packed.as_ptr().addr() - bytes.as_ptr().addr()..], width, out),
         }
         at += len;
+    })?;
+    Ok(keys)
+}
+
+/// The keys at `places`, which ascend. It skips the others without decoding them.
+pub fn pick_keys(bytes: &[u8], width: u32, places: &[u32]) -> Result<Vec<u32>> {
+    let Some(last) = places.last().filter(|_| width > 0) else { return Ok(vec![0; places.len()]) };
+    let (mut keys, mut start) = (Vec::with_capacity(places.len()), 0);
+    for_each_run(bytes, width, *last as usize + 1, |run, len| {
+        let within = places[keys.len()..].iter().map(|place| *place as usize - start).take_while(|place| *place < len);
+        keys.extend(within.map(|place| match run {
+            Run::Repeated(key) => key,
+            Run::Packed(packed) => wide_value(packed, place, width as usize) as u32,
+        }));
+        start += len;
     })?;
     Ok(keys)
 }

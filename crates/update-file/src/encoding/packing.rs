@@ -36,6 +36,16 @@ fn unpack_groups<const WIDTH: usize>(packed: &[u8], out: &mut [u32]) {
     }
 }
 
+/// One value of at most 64 bits.
+pub fn wide_value(packed: &[u8], index: usize, width: usize) -> u64 {
+    let bit = index * width;
+    let word = match packed[bit / 8..].first_chunk() {
+        Some(word) => u128::from_le_bytes(*word),
+        None => packed[bit / 8..].iter().rfold(0, |sum, &byte| sum << 8 | u128::from(byte)),
+    };
+    (word >> (bit % 8) & ((1 << width) - 1)) as u64
+}
+
 /// Appends `values` at `width` bits each, padded with zeros to a multiple of eight values.
 pub fn pack<T: Copy + Into<u32>>(values: &[T], width: u32, out: &mut Vec<u8>) {
     let end = out.len() + values.len().div_ceil(8) * width as usize;

@@ -74,12 +74,18 @@ pub fn leaf_array(leaf: &Leaf, values: ValueBuffer, present: Option<NullBuffer>,
         (&DataType::FixedSizeBinary(width), _) => {
             Arc::new(FixedSizeBinaryArray::try_new(width, data, nulls).map_err(corrupt)?)
         }
-        (DataType::Decimal128(..), Physical::Int32 | Physical::Int64) => {
-            let values = Buffer::from_iter(slots.map(|value| i128::from(integer(value))));
-            primitive::<Decimal128Type>(leaf, values, len, nulls)
-        }
+        (DataType::Decimal128(..), Physical::Int32) => widened(leaf, &data, nulls, i32::from_le_bytes),
+        (DataType::Decimal128(..), Physical::Int64) => widened(leaf, &data, nulls, i64::from_le_bytes),
         (DataType::Decimal128(..), _) => {
-            let values = slots.map(|value| decimal(value).map(i128::from_le_bytes)).collect::<Result<Vec<_>>>()?;
+            let mut values = Vec::with_capacity(len);
+            if leaf.physical == Physical::Fixed && leaf.width <= 16 {
+                // All but the last few are one load and a shift.
+                let words = data.windows(16).step_by(leaf.width).filter_map(<[u8]>::first_chunk);
+                values.extend(words.map(|word| i128::from_be_bytes(*word) >> (128 - 8 * leaf.width)));
+            }
+            for index in values.len()..len {
+                values.push(i128::from_le_bytes(decimal(value(index))?));
+            }
             primitive::<Decimal128Type>(leaf, Buffer::from_vec(values), len, nulls)
         }
         (DataType::Decimal256(..), _) => {
@@ -107,6 +113,16 @@ fn primitive<T: ArrowPrimitiveType>(leaf: &Leaf, data: Buffer, len: usize, nulls
     let aligned = data.as_ptr().cast::<T::Native>().is_aligned();
     let values = ScalarBuffer::new(if aligned { data } else { Buffer::from_slice_ref(data.as_slice()) }, 0, len);
     Arc::new(PrimitiveArray::<T>::new(values, nulls).with_data_type(leaf.data_type.clone()))
+}
+
+fn widened<const WIDTH: usize, T: Into<i128>>(
+    leaf: &Leaf,
+    data: &[u8],
+    nulls: Option<NullBuffer>,
+    read: impl Fn([u8; WIDTH]) -> T,
+) -> ArrayRef {
+    let values: Vec<i128> = data.as_chunks().0.iter().map(|value| read(*value).into()).collect();
+    primitive::<Decimal128Type>(leaf, Buffer::from_vec(values), data.len() / WIDTH, nulls)
 }
 
 /// A slot with no value is empty, and reads as zero.

@@ -1,23 +1,34 @@
 //! Collects the levels and values of one leaf for one batch, from any number of pages.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, NullBufferBuilder};
 use bytes::Bytes;
 
 use super::values::Values;
+use crate::encoding::bytes::copy_long;
 use crate::error::{Error, Result};
 use crate::schema::Leaf;
 
 /// The most memory that is set aside on the strength of an estimate.
 const MAX_RESERVATION: usize = 256 << 20;
-/// A value up to this long is copied as one block of this size, which takes no call and no branch on its length.
-const SHORT: usize = 32;
+/// A value up to this long is copied as one block of a fixed size, which takes no call and no branch on its length.
+pub const LARGEST_BLOCK: usize = 64;
 
 /// Some values of a page or a dictionary, by index.
 pub enum Pick<'a> {
     Range(Range<usize>),
     List(&'a [u32]),
+}
+
+impl Pick<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::List(list) => list.len(),
+        }
+    }
 }
 
 pub struct Gathered<'a> {
@@ -78,7 +89,7 @@ pub fn check_fixed_len(count: usize, width: usize) -> Result<()> {
 /// Values with no NULLs among them, in Arrow's layout.
 pub struct ValueBuffer {
     /// 0 for byte arrays.
-    width: usize,
+    pub width: usize,
     /// About how many values the batch will have.
     expected: usize,
     /// Stands for `data` while the batch is one stretch of one page, so that nothing is copied.
@@ -86,6 +97,10 @@ pub struct ValueBuffer {
     data: MutableBuffer,
     /// For byte arrays: zero, and then the end of each value.
     offsets: Vec<i32>,
+    /// Set while the caller would rather have keys, and no value has come in another way.
+    pub keeps_keys: bool,
+    /// Stand for all the values.
+    pub keys: Option<(Arc<Values>, Vec<u32>)>,
 }
 
 impl ValueBuffer {
@@ -95,7 +110,15 @@ impl ValueBuffer {
             offsets.reserve(expected.min(MAX_RESERVATION / 4) + 1);
             offsets.push(0);
         }
-        Self { width, expected, borrowed: Bytes::new(), data: MutableBuffer::new(0), offsets }
+        Self {
+            width,
+            expected,
+            borrowed: Bytes::new(),
+            data: MutableBuffer::new(0),
+            offsets,
+            keeps_keys: false,
+            keys: None,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -107,7 +130,26 @@ impl ValueBuffer {
         (if self.borrowed.is_empty() { self.data.into() } else { self.borrowed.into() }, self.offsets)
     }
 
+    pub fn append_keys(&mut self, dictionary: &Arc<Values>, keys: &[u32]) -> Result<()> {
+        if self.keeps_keys {
+            let room = self.expected.min(MAX_RESERVATION / 4);
+            let (known, kept) = self.keys.get_or_insert_with(|| (Arc::clone(dictionary), Vec::with_capacity(room)));
+            if Arc::ptr_eq(known, dictionary) {
+                kept.extend_from_slice(keys);
+                return Ok(());
+            }
+        }
+        self.append(dictionary, Pick::List(keys))
+    }
+
+    /// Puts values in the place of the keys that were kept, and of all later ones.
+    pub fn resolve_keys(&mut self) -> Result<()> {
+        self.keeps_keys = false;
+        self.keys.take().map_or(Ok(()), |(dictionary, keys)| self.append(&dictionary, Pick::List(&keys)))
+    }
+
     pub fn append(&mut self, values: &Values, pick: Pick) -> Result<()> {
+        self.resolve_keys()?;
         match (values, pick) {
             (Values::Fixed(bytes), Pick::Range(range)) => {
                 let range = range.start * self.width..range.end * self.width;
@@ -164,26 +206,43 @@ impl ValueBuffer {
     }
 
     fn append_spans(&mut self, data: &[u8], spans: impl ExactSizeIterator<Item = (u32, u32)> + Clone) -> Result<()> {
-        let mut at = self.data.len();
-        let end = at as u64 + spans.clone().map(|(_, len)| u64::from(len)).sum::<u64>();
-        let end = i32::try_from(end).map_err(|_| Error::OffsetOverflow)? as usize;
+        let at = self.data.len();
+        let (total, longest) =
+            spans.clone().fold((0, 0), |(total, longest), (_, len)| (total + u64::from(len), longest | len));
+        let end = i32::try_from(at as u64 + total).map_err(|_| Error::OffsetOverflow)? as usize;
         if self.data.capacity() == 0 && spans.len() > 0 {
             let estimate = (end as u64).saturating_mul(self.expected as u64) / spans.len() as u64;
             let estimate = estimate.min(MAX_RESERVATION as u64) as usize;
-            self.data = MutableBuffer::new(estimate + estimate / 16 + SHORT);
+            self.data = MutableBuffer::new(estimate + estimate / 16 + LARGEST_BLOCK);
         }
-        self.data.resize(end + SHORT, 0);
-        let out = self.data.as_slice_mut();
-        self.offsets.extend(spans.map(|(start, len)| {
-            let (value, len) = (&data[start as usize..], len as usize);
-            match value.first_chunk::<SHORT>() {
-                Some(block) if len <= SHORT => out[at..at + SHORT].copy_from_slice(block),
-                _ => out[at..at + len].copy_from_slice(&value[..len]),
-            }
-            at += len;
-            at as i32
-        }));
+        self.data.resize(end + LARGEST_BLOCK, 0);
+        let (out, earlier) = (self.data.as_slice_mut(), self.offsets.len());
+        self.offsets.resize(earlier + spans.len(), 0);
+        let spans = spans.zip(&mut self.offsets[earlier..]);
+        match longest {
+            ..16 => copy_spans::<16>(data, spans, out, at),
+            16..32 => copy_spans::<32>(data, spans, out, at),
+            32.. => copy_spans::<LARGEST_BLOCK>(data, spans, out, at),
+        }
         self.data.truncate(end);
         Ok(())
+    }
+}
+
+/// Copies each span of `data` to `out`, from `at` on, and notes where it ends there.
+fn copy_spans<'a, const BLOCK: usize>(
+    data: &[u8],
+    spans: impl Iterator<Item = ((u32, u32), &'a mut i32)>,
+    out: &mut [u8],
+    mut at: usize,
+) {
+    for ((start, len), end) in spans {
+        let (value, len) = (&data[start as usize..], len as usize);
+        match (value.first_chunk::<BLOCK>(), out[at..].first_chunk_mut()) {
+            (Some(block), Some(out)) if len <= BLOCK => *out = *block,
+            _ => copy_long(&value[..len], &mut out[at..]),
+        }
+        at += len;
+        *end = at as i32;
     }
 }

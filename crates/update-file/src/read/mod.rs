@@ -14,7 +14,7 @@ mod selection;
 mod values;
 mod windows;
 
-pub use cursor::Cursor;
+pub use cursor::{Cursor, Keyed};
 pub use describe::{ColumnDescription, Description};
 pub use metadata::ColumnMeta;
 pub use page::{open_dictionary, sections};

@@ -102,7 +102,8 @@ pub fn open_dictionary(page: &StoredPage, leaf: &Leaf, codec: i32) -> Result<Val
     if page.header.is_oversized() {
         return read_dictionary(page, leaf, codec);
     }
-    Values::plain(leaf, codec::decompress(codec, page.body(), page.header.uncompressed_len)?, page.header.values)
+    let bytes = codec::decompress(codec, page.body(), page.header.uncompressed_len)?;
+    Values::plain(leaf, bytes, page.header.values).map(Values::padded)
 }
 
 impl OpenPage {

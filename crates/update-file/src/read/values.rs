@@ -1,11 +1,12 @@
 //! Decodes the values of a page, as far as is needed to reach any one of them.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use arrow_buffer::{ArrowNativeType, Buffer};
 use bytes::Bytes;
 
-use super::gather::{Pick, ValueBuffer};
+use super::gather::{LARGEST_BLOCK, Pick, ValueBuffer};
 use super::page::take_prefixed;
 use crate::encoding::{delta, hybrid};
 use crate::error::{Error, Result, corrupt, unsupported};
@@ -24,7 +25,36 @@ pub enum Values {
 
 pub enum PageValues {
     Direct(Values),
-    Keys { keys: Vec<u32>, dictionary: Arc<Values> },
+    Keys {
+        /// Empty while only a few keys have been asked for.
+        keys: OnceLock<Vec<u32>>,
+        packed: PackedKeys,
+        dictionary: Arc<Values>,
+    },
+}
+
+/// A page is decoded whole once it has been asked this often, or for more than one key in this many.
+const MOST_PICKS: u8 = 4;
+const FEW_ONE_IN: usize = 32;
+
+#[derive(Default)]
+pub struct PackedKeys {
+    bytes: Bytes,
+    width: u32,
+    count: usize,
+    picks: AtomicU8,
+}
+
+fn checked(keys: Vec<u32>, dictionary: &Values, width: usize) -> Result<Vec<u32>> {
+    let len = dictionary.len(width) as u32;
+    match keys.iter().fold(false, |outside, &key| outside | (key >= len)) {
+        true => Err(corrupt("a key lies outside its dictionary")),
+        false => Ok(keys),
+    }
+}
+
+fn required(dictionary: Option<&Arc<Values>>) -> Result<Arc<Values>> {
+    dictionary.cloned().ok_or_else(|| corrupt("its dictionary page is missing"))
 }
 
 #[cold]
@@ -55,8 +85,9 @@ impl PageValues {
             _ if count == 0 => Values::plain(leaf, Bytes::new(), 0)?,
             (PLAIN, _) => Values::plain(leaf, bytes, count)?,
             (PLAIN_DICTIONARY | RLE_DICTIONARY, _) => {
-                let (&width, bytes) = bytes.split_first().ok_or_else(cut_short)?;
-                return Self::keys(leaf, hybrid::decode_keys(bytes, width.into(), count)?, dictionary).map(Some);
+                let width = u32::from(*bytes.first().ok_or_else(cut_short)?);
+                let packed = PackedKeys { bytes: bytes.slice(1..), width, count, picks: 0.into() };
+                return Ok(Some(Self::Keys { keys: OnceLock::new(), packed, dictionary: required(dictionary)? }));
             }
             (RLE, Physical::Boolean) => {
                 Values::Fixed(hybrid::decode_levels(&take_prefixed(&mut bytes)?, 1, count)?.into())
@@ -76,30 +107,60 @@ impl PageValues {
     }
 
     pub fn keys(leaf: &Leaf, keys: Vec<u32>, dictionary: Option<&Arc<Values>>) -> Result<Self> {
-        let dictionary = dictionary.ok_or_else(|| corrupt("its dictionary page is missing"))?.clone();
-        let len = match &*dictionary {
-            Values::Fixed(values) => values.len() / leaf.width,
-            Values::Variable { spans, .. } => spans.len(),
-        } as u32;
-        if keys.iter().fold(false, |outside, &key| outside | (key >= len)) {
-            return Err(corrupt("a key lies outside its dictionary"));
-        }
-        Ok(Self::Keys { keys, dictionary })
+        let dictionary = required(dictionary)?;
+        Ok(Self::Keys {
+            keys: checked(keys, &dictionary, leaf.width)?.into(),
+            packed: PackedKeys::default(),
+            dictionary,
+        })
     }
 
     pub fn gather(&self, pick: Pick, out: &mut ValueBuffer) -> Result<()> {
-        match (self, pick) {
-            (Self::Direct(values), pick) => out.append(values, pick),
-            (Self::Keys { keys, dictionary }, Pick::Range(range)) => out.append(dictionary, Pick::List(&keys[range])),
-            (Self::Keys { keys, dictionary }, Pick::List(list)) => {
-                let keys: Vec<u32> = list.iter().map(|&index| keys[index as usize]).collect();
-                out.append(dictionary, Pick::List(&keys))
+        let (keys, packed, dictionary) = match self {
+            Self::Direct(values) => return out.append(values, pick),
+            Self::Keys { keys, packed, dictionary } => (keys, packed, dictionary),
+        };
+        let PackedKeys { bytes, width, count, picks } = packed;
+        let keys = match keys.get() {
+            Some(keys) => keys,
+            None if pick.len() <= count / FEW_ONE_IN && picks.fetch_add(1, Ordering::Relaxed) < MOST_PICKS => {
+                let few = match pick {
+                    Pick::Range(range) => hybrid::pick_keys(bytes, *width, &Vec::from_iter(range.map(|at| at as u32))),
+                    Pick::List(list) => hybrid::pick_keys(bytes, *width, list),
+                };
+                return out.append_keys(dictionary, &checked(few?, dictionary, out.width)?);
             }
+            None => {
+                let all = checked(hybrid::decode_keys(bytes, *width, *count)?, dictionary, out.width)?;
+                keys.get_or_init(|| all)
+            }
+        };
+        match pick {
+            Pick::Range(range) => out.append_keys(dictionary, &keys[range]),
+            Pick::List(list) => out.append_keys(dictionary, &Vec::from_iter(list.iter().map(|at| keys[*at as usize]))),
         }
     }
 }
 
 impl Values {
+    /// `width` is that of their leaf.
+    pub fn len(&self, width: usize) -> usize {
+        match self {
+            Self::Fixed(values) => values.len() / width,
+            Self::Variable { spans, .. } => spans.len(),
+        }
+    }
+
+    /// With room after a few byte arrays, so that the last ones too can be copied in whole blocks.
+    pub fn padded(self) -> Self {
+        match self {
+            Self::Variable { data, spans } if data.len() <= 256 * LARGEST_BLOCK => {
+                Self::Variable { data: [&data[..], &[0; LARGEST_BLOCK]].concat().into(), spans }
+            }
+            values => values,
+        }
+    }
+
     pub fn plain(leaf: &Leaf, bytes: Bytes, count: usize) -> Result<Self> {
         match leaf.physical {
             Physical::Boolean if bytes.len() * 8 >= count => {

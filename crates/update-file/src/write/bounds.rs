@@ -2,7 +2,7 @@
 
 use arrow_schema::DataType;
 
-use super::values::Plain;
+use super::values::{Plain, decimal_bytes};
 use crate::format::chunk::Chunk;
 use crate::schema::{Leaf, Physical};
 
@@ -37,14 +37,18 @@ pub fn measure(leaf: &Leaf, values: &Plain, distinct: &Plain, full_bounds: bool,
         _ => None,
     };
     let bounds = match leaf.physical {
+        _ if leaf.is_decimal() => {
+            let plain = |bound| decimal_bytes(leaf, bound)[..leaf.width].to_vec();
+            values.decimal_bounds.map(|(least, greatest)| (plain(least), plain(greatest)))
+        }
         Physical::Int32 => number_bounds!(i32, distinct, i32::MAX, i32::MIN),
         Physical::Int64 => number_bounds!(i64, distinct, i64::MAX, i64::MIN),
         Physical::Float => number_bounds!(f32, distinct, f32::INFINITY, f32::NEG_INFINITY),
         Physical::Double => number_bounds!(f64, distinct, f64::INFINITY, f64::NEG_INFINITY),
         Physical::Fixed if leaf.width > MAX_BOUND_BYTES && !full_bounds => None,
-        _ if leaf.is_decimal() => byte_bounds(distinct, |a, b| leaf.compare(a, b).is_lt()),
+
         Physical::Boolean => number_bounds!(u8, distinct, u8::MAX, u8::MIN),
-        _ => byte_bounds(distinct, |a, b| if a.first() == b.first() { a < b } else { a.first() < b.first() }),
+        _ => byte_bounds(distinct),
     };
     let Some((min, max)) = bounds else { return };
     chunk.exact_bounds = full_bounds || min.len().max(max.len()) <= MAX_BOUND_BYTES;
@@ -63,7 +67,13 @@ fn count<const WIDTH: usize>(values: &[u8], test: impl Fn([u8; WIDTH]) -> bool) 
     values.as_chunks().0.chunks(1 << 16).map(|block| u64::from(in_block(block))).sum()
 }
 
-fn byte_bounds(values: &Plain, less: impl Fn(&[u8], &[u8]) -> bool) -> Option<(Vec<u8>, Vec<u8>)> {
+fn byte_bounds(values: &Plain) -> Option<(Vec<u8>, Vec<u8>)> {
+    // Most values differ from both bounds in their first bytes, which spares the call that compares them whole.
+    let start = |value: &[u8]| value.first_chunk().map(|start| u32::from_be_bytes(*start));
+    let less = |a: &[u8], b: &[u8]| match (start(a), start(b)) {
+        (Some(first), Some(second)) if first != second => first < second,
+        _ => a < b,
+    };
     let mut values = (0..values.len()).map(|index| values.value(index));
     let first = values.next()?;
     let (min, max) = values.fold((first, first), |(min, max), value| {

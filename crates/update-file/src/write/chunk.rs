@@ -2,6 +2,7 @@
 
 use arrow_buffer::Buffer;
 use offset_index::{Blocks, Page};
+use rayon::prelude::*;
 
 use super::coding::{Coded, Coding, SMALL_BYTES};
 use super::pages::{Span, next_span, put_levels};
@@ -9,6 +10,7 @@ use super::shred::{Rows, Shape, Shredded, shred};
 use super::{Compression, WriterOptions, bounds};
 use crate::encoding::codec::Codec;
 
+use crate::encoding::narrow::Numbers;
 use crate::error::Result;
 use crate::format::ALIGNMENT;
 use crate::format::chunk::Chunk;
@@ -24,6 +26,7 @@ const COMPACT_PAGE_BYTES: usize = 256 << 10;
 const BLOCKED_PAGE_BYTES: usize = 8 << 20;
 const BLOCK_BYTES: usize = 8 << 10;
 const AUTO_CODEC: Codec = Codec::Zstd(1);
+const PAGES_PER_TASK: usize = 8;
 
 /// A chunk that is ready to be written. Its offsets and rows count from its own start.
 pub struct EncodedChunk {
@@ -52,6 +55,23 @@ pub fn encode_column(
     chunks.map_err(|error| error.in_column(schema.name()))
 }
 
+/// A page that is read whole, with its header.
+struct WholePage {
+    bytes: Vec<u8>,
+    uncompressed_len: usize,
+    checksum: u32,
+}
+
+impl WholePage {
+    fn new(header: PageHeader, uncompressed_len: usize, body: &[u8]) -> Result<Self> {
+        let (crc, mut head) = (crc32fast::hash(body), Vec::new());
+        PageHeader { uncompressed_len, compressed_len: body.len(), crc: Some(crc), ..header }.encode(0, &mut head)?;
+        // This copy also gives back the room that was set aside for the worst case of compression.
+        let bytes = [&head, body].concat();
+        Ok(Self { bytes, uncompressed_len: head.len() + uncompressed_len, checksum: page_checksum(crc, &head) })
+    }
+}
+
 struct Encoder<'a> {
     leaf: &'a Leaf,
     data: &'a Shredded,
@@ -65,7 +85,7 @@ impl<'a> Encoder<'a> {
         let chunk = Chunk {
             values: data.levels() as u64,
             nulls: Some((data.levels() - values.len()) as u64),
-            value_bytes: (leaf.width == 0).then(|| (values.bytes.len() - 4 * values.len()) as u64),
+            value_bytes: (leaf.width == 0).then(|| (values.size - 4 * values.len()) as u64),
             encodings: 1 << RLE,
             ..Chunk::default()
         };
@@ -77,8 +97,10 @@ impl<'a> Encoder<'a> {
         let values = &self.data.values;
         let distinct = self.values.dictionary().unwrap_or(values);
         bounds::measure(self.leaf, values, distinct, options.full_bounds, &mut self.out.chunk);
+        let is_auto = options.compression == Compression::Auto;
+        let narrow = if is_auto { self.values.narrows(self.leaf, AUTO_CODEC)? } else { None };
         let (codec, page_bytes) = match options.compression {
-            Compression::Auto if self.values.shrinks_with(AUTO_CODEC)? => (AUTO_CODEC, PAGE_BYTES),
+            Compression::Auto if narrow.is_some() || self.values.shrinks_with(AUTO_CODEC)? => (AUTO_CODEC, PAGE_BYTES),
             Compression::Auto | Compression::None => (Codec::None, PAGE_BYTES),
             Compression::Snappy => (Codec::Snappy, COMPACT_PAGE_BYTES),
             Compression::Zstd(level) => (Codec::Zstd(level), COMPACT_PAGE_BYTES),
@@ -89,11 +111,17 @@ impl<'a> Encoder<'a> {
             && values.width > 0
             && values.bytes.len() >= SMALL_BYTES;
         self.put_dictionary_page(codec)?;
-        let mut span = Span::default();
+        let (mut span, mut spans) = (Span::default(), Vec::new());
         while span.rows.end < self.data.rows {
             let budget = self.values.fitting(span.values.end, if blocked { BLOCKED_PAGE_BYTES } else { page_bytes });
             span = next_span(self.data, self.leaf, &span, budget);
-            if blocked { self.put_blocked_page(&span) } else { self.put_data_page(&span, codec) }?;
+            if blocked { self.put_blocked_page(&span)? } else { spans.push(span.clone()) }
+        }
+        let pages = spans.par_iter().with_min_len(PAGES_PER_TASK).map(|span| self.data_page(span, codec, narrow));
+        for (span, page) in spans.iter().zip(pages.collect::<Result<Vec<_>>>()?) {
+            let start = self.out.chunk.len;
+            let checksum = self.put_page(page);
+            self.index_page(span, start, checksum, None);
         }
         self.out.chunk.encodings |= 1 << self.values.encoding();
         if self.values.dictionary().is_some() {
@@ -106,34 +134,30 @@ impl<'a> Encoder<'a> {
     fn put_dictionary_page(&mut self, codec: Codec) -> Result<()> {
         let Some(values) = self.values.dictionary() else { return Ok(()) };
         let header = PageHeader { kind: DICTIONARY_PAGE, values: values.len(), ..PageHeader::default() };
-        self.out.chunk.dictionary_checksum = self.put_page(header, values.bytes.to_vec(), codec)?;
+        let mut body = Vec::new();
+        values.put(0..values.len(), &mut body);
+        self.out.chunk.dictionary_checksum = self.put_page(WholePage::new(header, body.len(), &codec.compress(body)?)?);
         self.out.chunk.dictionary_len = self.out.chunk.len;
         Ok(())
     }
 
-    fn put_data_page(&mut self, span: &Span, codec: Codec) -> Result<()> {
+    fn data_page(&self, span: &Span, codec: Codec, narrow: Option<Numbers>) -> Result<WholePage> {
         let mut body = Vec::new();
         put_levels(self.data, self.leaf, span, &mut body);
+        let levels = body.len();
         self.values.encode(span.values.clone(), &mut body);
-        let encoding = self.values.encoding();
+        let (encoding, len) = (self.values.encoding(), body.len());
         let header = PageHeader { kind: DATA_PAGE, values: span.levels.len(), encoding, ..PageHeader::default() };
-        let start = self.out.chunk.len;
-        let checksum = self.put_page(header, body, codec)?;
-        self.index_page(span, start, checksum, None);
-        Ok(())
+        // One page may be unlike the samples.
+        let narrowed = narrow.map(|numbers| numbers.compress(&body, levels)).filter(|frame| frame.len() < len / 4 * 3);
+        WholePage::new(header, len, &narrowed.map_or_else(|| codec.compress(body), Ok)?)
     }
 
     /// Returns the page's checksum for the index.
-    fn put_page(&mut self, header: PageHeader, body: Vec<u8>, codec: Codec) -> Result<u32> {
-        let uncompressed_len = body.len();
-        let body = codec.compress(body)?;
-        let (crc, mut head) = (crc32fast::hash(&body), Vec::new());
-        PageHeader { uncompressed_len, compressed_len: body.len(), crc: Some(crc), ..header }.encode(0, &mut head)?;
-        let checksum = page_checksum(crc, &head);
-        self.out.chunk.uncompressed_len += (head.len() + uncompressed_len) as u64;
-        // This copy also gives back the room that was set aside for the worst case of compression.
-        self.put([head, body].concat().into());
-        Ok(checksum)
+    fn put_page(&mut self, page: WholePage) -> u32 {
+        self.out.chunk.uncompressed_len += page.uncompressed_len as u64;
+        self.put(page.bytes.into());
+        page.checksum
     }
 
     /// Writes the values straight from Arrow's buffer, at a multiple of the alignment.

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::dictionary::Dictionary;
 use super::values::Plain;
 use crate::encoding::codec::Codec;
+use crate::encoding::narrow::Numbers;
 use crate::encoding::{delta, hybrid, packing};
 use crate::error::Result;
 use crate::format::encoding::{DELTA_BINARY_PACKED, PLAIN, RLE_DICTIONARY};
@@ -74,7 +75,7 @@ impl<'a> Coded<'a> {
     pub fn encode(&self, range: Range<usize>, out: &mut Vec<u8>) {
         let plain = &self.values.bytes[self.values.byte_range(range.clone())];
         match &self.coding {
-            Coding::Plain => out.extend_from_slice(plain),
+            Coding::Plain => self.values.put(range, out),
             Coding::Bits => packing::pack(plain, 1, out),
             Coding::Dictionary(dictionary) => {
                 out.push(dictionary.key_width() as u8);
@@ -83,6 +84,19 @@ impl<'a> Coded<'a> {
             Coding::Delta if self.values.width == 4 => delta::encode::<4>(plain, out),
             Coding::Delta => delta::encode::<8>(plain, out),
         }
+    }
+
+    /// The shape of the values, if a narrow frame takes at most a byte more for each than `codec` does.
+    pub fn narrows(&self, leaf: &Leaf, codec: Codec) -> Result<Option<Numbers>> {
+        let numbers = Numbers { width: leaf.width, is_big_endian: leaf.physical == Physical::Fixed };
+        if !matches!(self.coding, Coding::Plain) || !numbers.can_narrow() || self.values.size < 4 * TRIAL_BYTES {
+            return Ok(None);
+        }
+        let sample = self.samples().swap_remove(0).0;
+        let (narrow, plain) = (numbers.compress(&sample, 0).len(), sample.len());
+        let pays =
+            (narrow as f64) < plain as f64 * WORTHWHILE && narrow <= codec.compress(sample)?.len() + plain / leaf.width;
+        Ok(pays.then_some(numbers))
     }
 
     pub fn shrinks_with(&self, codec: Codec) -> Result<bool> {
@@ -107,9 +121,12 @@ impl<'a> Coded<'a> {
             sampled += len;
         }
         let stands_for = (sample.len() * count) as f64 / sampled.max(1) as f64;
-        let dictionary = self.dictionary().map(|values| &values.bytes);
-        let dictionary =
-            dictionary.map(|bytes| (bytes[..bytes.len().min(2 * TRIAL_BYTES)].to_vec(), bytes.len() as f64));
+        let dictionary = self.dictionary().map(|values| {
+            let mut start = Vec::new();
+            values.put(0..values.fitting(0, 2 * TRIAL_BYTES).clamp(1, values.len()), &mut start);
+            start.truncate(2 * TRIAL_BYTES);
+            (start, values.size as f64)
+        });
         [(sample, stands_for)].into_iter().chain(dictionary).collect()
     }
 }

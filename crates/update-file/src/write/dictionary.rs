@@ -11,6 +11,8 @@ use crate::schema::{Leaf, integer};
 /// Reading a single row costs the whole dictionary, which is why it is kept small.
 const MAX_BYTES: usize = 1 << 20;
 const SAMPLE_LEN: usize = 1024;
+/// A sample has about four if a dictionary of numbers just fits.
+const LEAST_REPEATS: usize = 5;
 
 pub struct Dictionary {
     pub values: Plain,
@@ -26,11 +28,11 @@ impl Dictionary {
         let (firsts, keys) = match values.width {
             4 => number_keys::<4>(leaf, values),
             8 => number_keys::<8>(leaf, values),
-            _ => hashed_keys(values, |index| values.value(index)),
+            _ => hashed_keys(values, |index| values.word(index)),
         }?;
         let dictionary = Self { values: values.pick(&firsts), keys };
-        let bytes = dictionary.values.bytes.len() + values.len() * dictionary.key_width() as usize / 8;
-        (bytes <= values.bytes.len() / 4 * 3).then_some(dictionary)
+        let bytes = dictionary.values.size + values.len() * dictionary.key_width() as usize / 8;
+        (bytes <= values.size / 4 * 3).then_some(dictionary)
     }
 
     /// At least one bit, since not every reader takes a width of zero.
@@ -63,20 +65,26 @@ fn number_keys<const WIDTH: usize>(leaf: &Leaf, values: &Plain) -> Option<Keys> 
             return Some((firsts, keys));
         }
     }
-    hashed_keys(values, number)
+    hashed_keys(values, |index| Some(number(index)))
 }
 
-fn hashed_keys<T: Hash + Eq>(values: &Plain, value: impl Fn(usize) -> T) -> Option<Keys> {
-    if !sample_repeats(values.len(), &value) {
+/// `short` gives a value as a number, if it fits one.
+fn hashed_keys<T: Hash + Eq>(values: &Plain, short: impl Fn(usize) -> Option<T>) -> Option<Keys> {
+    if !sample_repeats(values) {
         return None;
     }
-    let mut budget = MAX_BYTES.min(values.bytes.len() / 4 * 3);
-    let (mut table, mut firsts, mut keys) = (HashMap::default(), Vec::new(), Vec::with_capacity(values.len()));
+    let (mut budget, prefix) = (MAX_BYTES.min(values.size / 4 * 3), if values.width == 0 { 4 } else { 0 });
+    let (mut by_number, mut by_bytes) = (HashMap::default(), HashMap::default());
+    let (mut firsts, mut keys) = (Vec::new(), Vec::with_capacity(values.len()));
     for index in 0..values.len() {
         let next = firsts.len() as u32;
-        let key = *table.entry(value(index)).or_insert(next);
+        let key = match short(index) {
+            Some(number) => by_number.get(&number).copied().unwrap_or_else(|| *by_number.entry(number).or_insert(next)),
+            None if index > 0 && values.value(index) == values.value(index - 1) => keys[index - 1],
+            None => *by_bytes.entry(values.value(index)).or_insert(next),
+        };
         if key == next {
-            budget = budget.checked_sub(values.byte_range(index..index + 1).len())?;
+            budget = budget.checked_sub(prefix + values.value(index).len())?;
             firsts.push(index);
         }
         keys.push(key);
@@ -86,8 +94,8 @@ fn hashed_keys<T: Hash + Eq>(values: &Plain, value: impl Fn(usize) -> T) -> Opti
 
 /// A cheap test that spares most columns the hashing. A sample of `s` values from `d` distinct ones has about
 /// `s² / 2d` repeats, so one with almost none comes from more values than a dictionary may hold.
-fn sample_repeats<T: Hash + Eq>(len: usize, value: impl Fn(usize) -> T) -> bool {
-    let stride = len / SAMPLE_LEN;
+fn sample_repeats(values: &Plain) -> bool {
+    let stride = values.len() / SAMPLE_LEN;
     if stride < 2 {
         return true;
     }
@@ -96,6 +104,6 @@ fn sample_repeats<T: Hash + Eq>(len: usize, value: impl Fn(usize) -> T) -> bool 
         let mixed = (step as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         ((mixed ^ mixed >> 31).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 33) as usize % stride
     };
-    let sample: HashSet<T> = (0..SAMPLE_LEN).map(|step| value(step * stride + jitter(step))).collect();
-    SAMPLE_LEN - sample.len() >= 2
+    let sample: HashSet<_> = (0..SAMPLE_LEN).map(|step| values.value(step * stride + jitter(step))).collect();
+    SAMPLE_LEN - sample.len() >= LEAST_REPEATS
 }

@@ -207,17 +207,26 @@ impl<W: Write> Writer<W> {
         self.failed = true;
         let per_window = (WINDOW_BYTES * self.fields.len() as u64 / self.bytes.max(1)) as usize;
         let per_window = per_window.max(2 * rayon::current_num_threads());
-        let options = &self.options;
+        let (options, file) = (&self.options, &mut self.file);
+        let mut put = |(first, encoded): (usize, Vec<Result<_>>)| {
+            (first..).zip(encoded).try_for_each(|(column, chunks)| file.put_column(column, chunks?))
+        };
+        let mut unwritten = (0, Vec::new());
         let windows = self.fields.chunks(per_window).zip(self.buffered.chunks_mut(per_window));
-        for (window, (fields, buffered)) in windows.enumerate() {
-            let encoded: Vec<_> = (fields, buffered)
-                .into_par_iter()
-                .map(|(field, pieces)| encode_column(&field.schema, std::mem::take(pieces), options))
-                .collect();
-            for (column, chunks) in (window * per_window..).zip(encoded) {
-                self.file.put_column(column, chunks?)?;
-            }
+        for (window, columns) in windows.enumerate() {
+            let earlier = std::mem::replace(&mut unwritten, (window * per_window, Vec::new()));
+            // The sink may not be sent to another thread, so this one writes while the others encode.
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| {
+                    let columns = columns.into_par_iter();
+                    let encoded =
+                        columns.map(|(field, pieces)| encode_column(&field.schema, std::mem::take(pieces), options));
+                    unwritten.1 = encoded.collect();
+                });
+                put(earlier)
+            })?;
         }
+        put(unwritten)?;
         self.file.end_row_group(self.rows);
         (self.rows, self.bytes, self.small_batches, self.failed) = (0, 0, 0, false);
         Ok(())

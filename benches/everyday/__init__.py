@@ -1,0 +1,1 @@
+"""Times everyday work beside its fastest peer."""
