@@ -54,7 +54,7 @@ pub use remote::s3::aws_credentials;
 #[cfg(feature = "runtime")]
 pub use runtime::block_on;
 pub use storage::{Entry, Storage};
-pub use threads::{io_pool, pool};
+pub use threads::{io_pool, pool, query_pool};
 pub use writer::FileWriter;
 
 /// Settings by name, as Iceberg's `FileIO` takes them.

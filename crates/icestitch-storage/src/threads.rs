@@ -29,6 +29,12 @@ pub fn pool() -> &'static ThreadPool {
     POOL.get_or_init(|| start_pool("icestitch", cores()))
 }
 
+/// A second pool of that size, for the operators of queries. Threads of [`pool`] may be waiting for those.
+pub fn query_pool() -> &'static ThreadPool {
+    static POOL: PerProcess<ThreadPool> = PerProcess::new();
+    POOL.get_or_init(|| start_pool("icestitch-query", cores()))
+}
+
 /// A wider pool, for work that mostly waits for remote storage.
 pub fn io_pool() -> &'static ThreadPool {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();

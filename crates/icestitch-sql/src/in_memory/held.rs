@@ -10,7 +10,7 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalSortExpr;
 use futures::TryStreamExt;
-use icestitch_storage::pool;
+use icestitch_storage::query_pool;
 use rayon::prelude::*;
 
 use crate::error::external;
@@ -28,7 +28,7 @@ pub(crate) struct Held {
 }
 
 impl Held {
-    /// Reads all of `input`, and gives what `work` makes of it on the computing pool.
+    /// Reads all of `input`, and gives what `work` makes of it on all cores.
     ///
     /// It runs out of memory if the rows do not fit the budget, or if a column might not fit one array.
     pub(crate) async fn process(
@@ -51,7 +51,7 @@ impl Held {
         }
         let results = match held.rows {
             0 => Vec::new(),
-            _ => unblocked(|| Ok(pool().install(|| work(held)))).await?.map_err(uncarried)?,
+            _ => unblocked(|| Ok(query_pool().install(|| work(held)))).await?.map_err(uncarried)?,
         };
         reservation.shrink(reservation.size() - reservation.size() / COPIES);
         let share = reservation.size() / results.len().max(1);
