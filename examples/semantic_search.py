@@ -1,4 +1,4 @@
-"""Semantic search over dictionary definitions, inside an Iceberg table that PyIceberg also writes to.
+"""Hybrid search, by meaning and by keyword, over definitions in an Iceberg table that PyIceberg also writes to.
 
     pip install onnxruntime "tokenizers<0.23" huggingface-hub "pyiceberg[sql-sqlite,pyarrow]"
     apt-get install wordnet-base
@@ -72,6 +72,7 @@ def run(warehouse: Path, old: pa.Table, new: pa.Table, question: str) -> None:
     table = icestitch.connect(warehouse).create_table("docs.glosses", old)
     table.derive("emb", embed, inputs=["gloss"])
     table.create_index("emb", metric="cosine")
+    table.create_index("gloss", kind="text")
     print(f"Embedded and indexed {table.count()} glosses.")
 
     # PyIceberg needs no plug-in, and knows nothing of the embeddings or the index.
@@ -80,13 +81,15 @@ def run(warehouse: Path, old: pa.Table, new: pa.Table, question: str) -> None:
     print(f"PyIceberg appended {len(new)}.")
 
     table.refresh(functions={"emb": embed})
-    [index] = table.indexes()
+    index, _ = table.indexes()
     print(f"After a refresh of those rows alone, the index has {index.rows} rows in {index.shards} shards.")
 
     print(f"\nNouns for: {question}")
-    hits = table.search("emb", encode([question])[0], k=5, where="part = 'noun'", columns=["word", "part", "gloss"])
+    # Rows that are near in meaning and also have the question's words come first.
+    meaning, shown = ("emb", encode([question])[0]), ["word", "part", "gloss"]
+    hits = table.search_text("gloss", question, k=5, where="part = 'noun'", columns=shown, vector=meaning)
     for hit in hits.to_pylist():
-        print(f"{hit['_distance']:.2f}  {hit['word']} ({hit['part']}): {hit['gloss']}")
+        print(f"{hit['_score']:.4f}  {hit['word']} ({hit['part']}): {hit['gloss']}")
 
 
 def main() -> None:

@@ -86,7 +86,8 @@ def assert_same(ours, theirs, label):
 
 
 def in_duckdb(rows, selected):
-    connection = duckdb.connect()
+    # With more threads, whether an infinite key's peers are within its frame differs from run to run.
+    connection = duckdb.connect(config={"threads": 1})
     connection.register("given", rows)
     return connection.sql(f"SELECT {selected} FROM given ORDER BY id").to_arrow_table()
 

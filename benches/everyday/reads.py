@@ -53,7 +53,10 @@ def outputs(arena: Arena) -> Iterator[Race]:
     columns = ["id", arena.specimen.integer, *arena.specimen.texts]
     listed = f"SELECT {', '.join(columns)} FROM"
     ours = {"Python": lambda: arena.ours().scan(columns).to_pandas()}
-    frames = {"Lance": lambda: arena.lance().to_table(columns).to_pandas(), "DuckDB": arena.duckdb.sql(f"{listed} t").df}
+    frames = {
+        "Lance": lambda: arena.lance().to_table(columns).to_pandas(),
+        "DuckDB": arena.duckdb.sql(f"{listed} t").df,
+    }
     yield Race("to_pandas", f"{listed} rows", ours, frames)
 
     def streamed(batches: Iterator[pa.RecordBatch]) -> pa.Table:
@@ -82,7 +85,10 @@ def lookups(arena: Arena) -> Iterator[Race]:
 
     ours = {"Python": lambda: arena.ours().get(rows[:1])}
     by_key = f"id = {rows[0]}"
-    peers = {"Lance": lambda: arena.lance().to_table(filter=by_key), "DuckDB": lambda: arena.query(f"FROM t WHERE {by_key}")}
+    peers = {
+        "Lance": lambda: arena.lance().to_table(filter=by_key),
+        "DuckDB": lambda: arena.query(f"FROM t WHERE {by_key}"),
+    }
     yield Race("Get a row with no index", f"SELECT * FROM rows WHERE {by_key}", ours, peers)
 
     ours = {"Python": lambda: arena.ours().head(10)}
@@ -99,7 +105,10 @@ def queries(arena: Arena) -> Iterator[Race]:
         "few groups": (f"SELECT {few}, {totals} FROM {{0}} GROUP BY {few}", few),
         "many groups": (f"SELECT {many}, {totals} FROM {{0}} GROUP BY {many}", many),
         "count distinct": (f"SELECT count(DISTINCT {many}) AS n FROM {{0}}", None),
-        "join": (f"SELECT count(*) AS n, sum(a.{it.integer}) AS total FROM {{0}} a JOIN {{0}} b ON a.id = b.{it.integer}", None),
+        "join": (
+            f"SELECT count(*) AS n, sum(a.{it.integer}) AS total FROM {{0}} a JOIN {{0}} b ON a.id = b.{it.integer}",
+            None,
+        ),
         "rank": (f"SELECT id, rank() OVER (PARTITION BY {many} ORDER BY {it.integer}) AS place FROM {{0}}", "id"),
     }
     path = arena.scratch / "out.parquet"

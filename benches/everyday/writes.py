@@ -46,7 +46,8 @@ def creation(arena: Arena) -> Iterator[Race]:
         )
         convert = then(lambda: arena.duckdb.sql(f"FROM '{path}'").write_parquet(str(copy)), lambda: pq.read_table(copy))
         # The types that are guessed for fractions and times differ, so the answer leaves those out.
-        checked = f"SELECT id, {arena.specimen.integer}, {arena.specimen.amounts[0]}::DOUBLE AS {arena.specimen.amounts[0]} FROM rows"
+        amount = arena.specimen.amounts[0]
+        checked = f"SELECT id, {arena.specimen.integer}, {amount}::DOUBLE AS {amount} FROM rows"
         return Race(f"Import {name}", checked, {"Python": create(path), "command": command}, {"DuckDB": convert})
 
     for name, suffix in (("CSV", "csv"), ("JSON Lines", "jsonl"), ("Parquet", "parquet")):
@@ -78,7 +79,9 @@ def new_columns(arena: Arena) -> Iterator[Race]:
 
     ours: dict[str, Side] = {"Python": lambda: arena.ours().update(function, inputs=[it.integer])}
     expected = f"SELECT id, sqrt({it.integer}) AS fresh FROM rows"
-    yield change(arena, "Add a function's column", expected, ours, lambda: arena.lance().add_columns(function, [it.integer]))
+    yield change(
+        arena, "Add a function's column", expected, ours, lambda: arena.lance().add_columns(function, [it.integer])
+    )
 
     ids = np.random.default_rng(0).permutation(len(it.rows))
     scores = pa.table({"id": ids, "fresh": ids / 2})
@@ -96,7 +99,9 @@ def recipes(arena: Arena) -> Iterator[Race]:
             "command": lambda: arena.command("derive", NAME, f"fresh = {sql}"),
             "Rust": lambda: arena.rust(derive=["fresh", sql]),
         }
-        ours = {name: then(write, lambda: arena.ours().scan(["id", "fresh"]).to_arrow()) for name, write in writes.items()}
+        ours = {
+            name: then(write, lambda: arena.ours().scan(["id", "fresh"]).to_arrow()) for name, write in writes.items()
+        }
         select = f"SELECT id, {sql} AS fresh FROM"
         return Race(work, f"{select} rows", ours, {"DuckDB": lambda: arena.query(f"{select} t")}, "id")
 
@@ -122,7 +127,9 @@ def row_changes(arena: Arena) -> Iterator[Race]:
 
     expected = f"SELECT id, if({it.condition}, 0, {it.integer}) AS {it.integer} FROM rows"
     ours = {"Python": lambda: arena.ours().update({it.integer: "0"}, where=it.condition)}
-    yield change(arena, "Update some rows", expected, ours, lambda: arena.lance().update({it.integer: "0"}, it.condition))
+    yield change(
+        arena, "Update some rows", expected, ours, lambda: arena.lance().update({it.integer: "0"}, it.condition)
+    )
 
     count = len(it.rows) // 100
     first = it.rows.slice(0, count)

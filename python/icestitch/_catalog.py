@@ -14,7 +14,7 @@ from ._data import Data, ReadOptions
 from ._errors import InputError
 from ._family import Family
 from ._results import Report, report
-from ._sql import SqlResult
+from ._sql import Parameters, SqlResult, with_parameters
 from ._table import Table
 
 if TYPE_CHECKING:
@@ -141,9 +141,14 @@ class Catalog:
         """Opens a table."""
         return self._handle(name, self._native.table(_name(name)))
 
-    def sql(self, statement: str) -> SqlResult:
-        """Plans a `SELECT`, or runs an `UPDATE`, `INSERT`, `DELETE` or `MERGE`, on this catalog's tables."""
-        result = SqlResult(_native.Statement(self._native, _arguments.text("the statement", statement)))
+    def sql(self, statement: str, params: Parameters | None = None) -> SqlResult:
+        """Plans a `SELECT`, or runs an `UPDATE`, `INSERT`, `DELETE` or `MERGE`, on this catalog's tables.
+
+        Args:
+            params: A dict with the value of each `$name`, or a list for `$1` and `?`. A value never becomes SQL.
+        """
+        statement = with_parameters(_arguments.text("the statement", statement), params)
+        result = SqlResult(_native.Statement(self._native, statement))
         if result.commit is not None:
             _unpublished.tell(lambda: _native.Statement.target(self._native, statement))
         return result

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import json
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import pyarrow as pa
 
@@ -96,7 +98,14 @@ class Columns(Handle):
         return Commit(*settle(commit, engine))
 
     def merge(
-        self, data: Data, on: Names | None = None, *, publish: bool = False, **options: Unpack[ReadOptions]
+        self,
+        data: Data,
+        on: Names | None = None,
+        *,
+        asof: str | tuple[str, str] | None = None,
+        tolerance: datetime.timedelta | float | str | None = None,
+        publish: bool = False,
+        **options: Unpack[ReadOptions],
     ) -> Merged:
         """Gives each row the other columns of the row of `data` that has the same key.
 
@@ -106,19 +115,22 @@ class Columns(Handle):
 
         Args:
             on: The columns to match by. The default is the table's key.
+            asof: A column of times in the table and one in `data`, or their common name. Each row then gets the values
+                of the latest row of `data` with its key that is not after its own time. With `on=[]`, only times count.
+            tolerance: How much earlier that row may be: a `timedelta`, text such as `"2h"`, or a number.
             publish: Also publishes the private columns that it writes, in a second commit.
             options: How to read `data` if it is the path of a file.
         """
-        on = _arguments.optional_names("on", on) or []
+        on, times = _arguments.optional_names("on", on), _times(asof, tolerance)
         engine = None
         settle = _unpublished.settler(self._native, publish)
-        if _engine.is_spark(data, "DataFrame") and not options:
+        if _engine.is_spark(data, "DataFrame") and not options and times is None:
             from . import _spark_merge
 
             engine = _engine.bind(self, data.sparkSession)
-            commit, unmatched = _spark_merge.merge(self, data, on)
+            commit, unmatched = _spark_merge.merge(self, data, on or [])
         else:
-            commit, unmatched = _native.merge(self._native, _data.source(data, options), on)
+            commit, unmatched = _native.merge(self._native, _data.source(data, options), on, times)
         return Merged(*settle(commit, engine), unmatched)
 
     def derive(
@@ -206,3 +218,19 @@ class Columns(Handle):
     def drop_columns(self, columns: Names) -> Commit:
         """Drops columns. `expire` reclaims their column files once no kept version has them."""
         return Commit(*_native.drop_columns(self._native, _arguments.names("columns", columns)))
+
+
+def _times(asof: Names | None, tolerance: object) -> tuple[str, str, datetime.timedelta | float | str | None] | None:
+    if asof is None:
+        if tolerance is not None:
+            raise InputError("tolerance belongs to a point-in-time merge; name its times with asof=")
+        return None
+    names = _arguments.names("asof", asof)
+    if len(names) not in (1, 2):
+        raise _arguments.wrong("asof", "a pair of the table's column of times and the data's", asof)
+    if isinstance(tolerance, numbers.Real) and not isinstance(tolerance, bool):
+        return names[0], names[-1], float(tolerance)
+    is_span = isinstance(tolerance, datetime.timedelta) and tolerance >= datetime.timedelta(0)
+    if not (is_span or isinstance(tolerance, str | None)):
+        raise _arguments.wrong("tolerance", 'a number, text such as "2h", or a timedelta of zero or more', tolerance)
+    return names[0], names[-1], cast("datetime.timedelta | str | None", tolerance)

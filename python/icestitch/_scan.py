@@ -15,10 +15,13 @@ from ._outputs import Rows, read, schema_of, table_of
 from ._worker import SharedScan
 
 if TYPE_CHECKING:
+    import polars
+    import pyarrow.dataset
     import pyspark.sql
     import ray.data
     from numpy.typing import ArrayLike, NDArray
 
+    from . import _torch
     from ._table import Table
 
 
@@ -61,6 +64,7 @@ class Scan(Rows):
         seed: int | None = None,
         shard: tuple[int, int] | None = None,
         buffer_rows: int | None = None,
+        start: int = 0,
     ) -> Iterator[pa.RecordBatch]:
         """Streams the rows in bounded memory. Every batch but the last has `size` of them.
 
@@ -68,24 +72,66 @@ class Scan(Rows):
             shuffle: Whether to shuffle the rows. The default is to do so if there is a `seed`.
             seed: The same seed gives the same order, for the same scan and settings. Change it for each epoch.
             shard: `(index, count)` reads one of `count` parts. Parts with the same other settings hold every row
-                exactly once, and differ in size by one row at most.
+                exactly once, and have the same number of batches. A last batch may so have one row too many.
             buffer_rows: How many rows are held in memory and shuffled together. The default is about 256 MB.
+            start: Leaves out so many batches, without reading them.
         """
         if shuffle is None:
             shuffle = seed is not None
-        if not shuffle and shard is None:
+        start = _arguments.whole("start", start)
+        if not shuffle and shard is None and start == 0:
             return super().batches(size)
-        if shard is not None and not (isinstance(shard, Sequence) and len(shard) == 2):
-            raise _arguments.wrong("shard", "a pair of this worker's index and the number of workers", shard)
-        index, count = (_arguments.whole("each part of shard", number) for number in shard or (0, 1))
+        index, count = _shard(shard) or (0, 1)
         if shuffle and seed is None:
-            if count > 1:
-                raise InputError("shuffled shards fit together only if all have the same seed; pass seed=")
+            if count > 1 or start > 0:
+                raise InputError("shuffled shards and resumed epochs fit together only with the same seed; pass seed=")
             seed = secrets.randbits(64)
         seed = _arguments.whole("seed", seed, limit=2**64) if shuffle and seed is not None else None
         size = _arguments.whole("size", size, least=1)
         buffer_rows = _arguments.optional_whole("buffer_rows", buffer_rows, least=1)
-        return read(self._native.epoch(size, seed, (index, count), buffer_rows))
+        return read(self._native.epoch(size, seed, (index, count), buffer_rows, start))
+
+    def to_torch(
+        self,
+        size: int = 1024,
+        *,
+        seed: int | None = None,
+        shard: tuple[int, int] | None = None,
+        buffer_rows: int | None = None,
+        start: int = 0,
+    ) -> _torch.Batches:
+        """A PyTorch `IterableDataset` of batches, for a `DataLoader` with `batch_size=None`.
+
+        Each worker of each rank reads its own rows, and all get the same number of batches. A batch is a dict with a
+        writable tensor for each column of numbers or vectors, and a list for each other column.
+
+        Args:
+            seed: Shuffles the rows. The dataset's `set_epoch` changes the order.
+            shard: The rank and the number of ranks. The default is that of `torch.distributed`.
+            buffer_rows: How many rows each worker shuffles together.
+            start: Leaves out so many of this rank's batches, until `set_epoch` is called.
+        """
+        _engine.require("torch", "torch")
+        from . import _torch
+
+        seed = None if seed is None else _arguments.whole("seed", seed, limit=2**64)
+        buffer_rows = _arguments.optional_whole("buffer_rows", buffer_rows, least=1)
+        batches = _torch.Batches(self, _arguments.whole("size", size, least=1), seed, _shard(shard), buffer_rows)
+        batches.set_epoch(0, start)
+        return batches
+
+    def to_dataset(self) -> pyarrow.dataset.Dataset:
+        """A PyArrow dataset for DuckDB and DataFusion, which then read only the columns and rows that they need."""
+        from ._dataset import ScanDataset
+
+        return ScanDataset(self)
+
+    def to_lazy(self) -> polars.LazyFrame:
+        """A Polars `LazyFrame`, which reads only the columns and rows that its query needs."""
+        _engine.require("polars", "polars")
+        from ._lazy import lazy_frame
+
+        return lazy_frame(self)
 
     def to_ray(self, **options: Any) -> ray.data.Dataset:
         """A Ray dataset whose workers read the rows. `options` go to `ray.data.read_datasource`."""
@@ -125,6 +171,14 @@ def _scan_again(table: Table, version: int, request: tuple[list[str] | None, str
         if scan.version == version:
             return scan
     return Scan(table.at(version), *request)
+
+
+def _shard(shard: object) -> tuple[int, int] | None:
+    if shard is None:
+        return None
+    if not (isinstance(shard, Sequence) and len(shard) == 2):
+        raise _arguments.wrong("shard", "a pair of this worker's index and the number of workers", shard)
+    return _arguments.whole("each part of shard", shard[0]), _arguments.whole("each part of shard", shard[1])
 
 
 def _row_numbers(rows: Sequence[int] | ArrayLike) -> NDArray[np.uint64]:

@@ -2,11 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
 import pyarrow as pa
 
-from . import _native
+from . import _arguments, _native
+from ._errors import InputError
 from ._outputs import Rows, schema_of
 from ._results import Commit
+
+Parameters: TypeAlias = Mapping[str, Any] | Sequence[Any]
+
+
+def with_parameters(statement: str, params: Parameters | None) -> str:
+    if params is None:
+        return statement
+    if isinstance(params, str | bytes) or not isinstance(params, Mapping | Sequence):
+        raise _arguments.wrong("params", "a dict or a list of values", params)
+    values = {}
+    for name, value in params.items() if isinstance(params, Mapping) else enumerate(params, 1):
+        try:
+            values[str(name)] = pa.array([value])
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(f'the parameter "{name}" is no value that SQL has ({error})') from None
+    return _native.Statement.bind(statement, pa.record_batch(values))
 
 
 class SqlResult(Rows):

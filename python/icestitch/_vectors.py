@@ -1,4 +1,4 @@
-"""Vector indexes and search."""
+"""Indexes and search."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Metric: TypeAlias = Literal["l2", "cosine", "dot"]
 
+_NO_METRIC = ("btree", "text")
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -31,7 +32,7 @@ class IndexInfo:
 
     column: str
     metric: Metric | None
-    """A scalar index has none."""
+    """Only a vector index has one."""
     kind: str
     dimension: int
     shards: int
@@ -49,7 +50,7 @@ class Vectors(Handle):
         self,
         column: str,
         metric: Metric = "l2",
-        kind: Literal["vamana", "centroid", "btree"] = "vamana",
+        kind: Literal["vamana", "centroid", "btree", "text"] = "vamana",
         *,
         compact: bool = False,
         seed: int | None = None,
@@ -60,7 +61,8 @@ class Vectors(Handle):
 
         Args:
             kind: `"vamana"` builds a graph and lists, and `"centroid"` only the lists. `"btree"` builds a scalar
-                index, which filters and look-ups by key then use. It needs none of the other arguments.
+                index, which filters and look-ups by key then use, and `"text"` one for `search_text`. These two
+                need none of the other arguments.
             compact: Builds a smaller graph that is slower to search.
             seed: The same seed and rows give the same index.
             memory_limit: The most bytes that the build may use. It decides the size of the shards.
@@ -92,9 +94,9 @@ class Vectors(Handle):
         _native.warm_index(self._native, _arguments.text("column", column))
 
     def indexes(self) -> list[IndexInfo]:
-        """The vector indexes, and then the scalar ones."""
+        """The vector indexes, and then those of other kinds."""
         found = json.loads(_native.indexes(self._native))
-        return [record(IndexInfo, index | ({"metric": None} if index["kind"] == "btree" else {})) for index in found]
+        return [record(IndexInfo, index | ({"metric": None} if index["kind"] in _NO_METRIC else {})) for index in found]
 
     def search(
         self,
@@ -127,6 +129,47 @@ class Vectors(Handle):
         request = _request(column, queries, k, where, columns, effort, exact, metric)
         engine = None if on_engine is None else _engine.bind(self, on_engine, queries=request[1])
         return table_of(_native.search(self._native, request, engine))
+
+    def search_text(
+        self,
+        column: str,
+        text: str,
+        k: int = 10,
+        where: str | None = None,
+        columns: Names | None = None,
+        vector: tuple[str, ArrayLike] | None = None,
+        *,
+        match: Literal["any", "all", "phrase", "syntax"] = "any",
+    ) -> pa.Table:
+        """Finds the `k` rows that best match some words, by BM25. Rows that no index covers are scanned.
+
+        Args:
+            where: A SQL condition that the rows must pass.
+            columns: The columns to return. The default is all.
+            vector: A column of vectors and a query for it. The two rankings are then fused.
+            match: Whether a row needs any of the words, all, or all as a phrase. Only with `"syntax"` do quotes, `+`
+                and `-` in the text mean a phrase, a word that a row needs and one that it must lack.
+
+        Returns:
+            `_score` and the columns, best first.
+        """
+        nearby = None
+        if vector is not None:
+            if not (isinstance(vector, tuple | list) and len(vector) == 2 and isinstance(vector[0], str)):
+                raise _arguments.wrong("vector", "a pair of a column and a query", vector)
+            nearby = vector[0], _to_floats(vector[1])
+            if nearby[1].shape[:-1] not in ((), (1,)) or nearby[1].ndim == 0:
+                raise InputError(f"a hybrid search takes one vector, not an array of shape {nearby[1].shape}")
+        request = (
+            _arguments.text("column", column),
+            _arguments.text("text", text),
+            _arguments.text("match", match),
+            _arguments.whole("k", k, least=1),
+            _arguments.condition(where),
+            _arguments.optional_names("columns", columns),
+            nearby,
+        )
+        return table_of(_native.search_text(self._native, request))
 
     def explain_search(
         self,

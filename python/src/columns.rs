@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use icestitch::{Derive, Functions, Update};
+use icestitch::{AsOf, Derive, Functions, Tolerance, Update};
 use pyo3::prelude::*;
 
 use crate::data::{Data, Function};
@@ -58,10 +58,36 @@ fn update(
     })
 }
 
+/// The table's column, the data's, and the tolerance.
+#[derive(FromPyObject)]
+struct Times(String, String, Option<Reach>);
+
+#[derive(FromPyObject)]
+enum Reach {
+    Time(std::time::Duration),
+    Number(f64),
+    Text(String),
+}
+
 #[pyfunction]
-fn merge(py: Python<'_>, table: &Table, data: Data, on: Vec<String>) -> PyResult<(Commit, u64)> {
-    let merged =
-        table.watch(py, move |table, call| table.merge(data.open(call, || table.merge_destination())?.0, &on))?;
+fn merge(
+    py: Python<'_>,
+    table: &Table,
+    data: Data,
+    on: Option<Vec<String>>,
+    as_of: Option<Times>,
+) -> PyResult<(Commit, u64)> {
+    let merged = table.watch(py, move |table, call| {
+        let data = data.open(call, || table.merge_destination())?.0;
+        let Some(Times(at, seen, tolerance)) = as_of else { return table.merge(data, &on.unwrap_or_default()) };
+        let tolerance = tolerance.map(|given| match given {
+            Reach::Time(span) => Ok(Tolerance::Time(span)),
+            Reach::Number(span) => Ok(Tolerance::Number(span)),
+            Reach::Text(text) => text.parse(),
+        });
+        let as_of = tolerance.transpose()?.into_iter().fold(AsOf::new(at, seen), AsOf::tolerance);
+        table.merge_as_of(data, &on.into_iter().fold(as_of, AsOf::on))
+    })?;
     Ok((commit(merged.commit), merged.unmatched))
 }
 

@@ -44,10 +44,20 @@ fn run_command(arguments: Vec<std::ffi::OsString>) -> u8 {
     icestitch_cli::run(arguments)
 }
 
+/// The metadata of an Arrow file's schema, in its order. PyArrow would drop the keys that repeat.
+#[pyfunction]
+fn footer_entries(file: &[u8]) -> Option<Vec<(&str, &str)>> {
+    let (body, trailer) = file.split_last_chunk()?;
+    let start = body.len().checked_sub(arrow::ipc::reader::read_footer_length(*trailer).ok()?)?;
+    let entries = arrow::ipc::root_as_footer(&body[start..]).ok()?.schema()?.custom_metadata()?;
+    entries.iter().map(|entry| entry.key().zip(entry.value())).collect()
+}
+
 #[pymodule(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(footer_entries, module)?)?;
     module.add_class::<catalog::Catalog>()?;
     module.add_class::<changes::Changes>()?;
     module.add_class::<numpy::Matrix>()?;

@@ -35,6 +35,30 @@ impl Scan {
         })
     }
 
+    /// Some columns of those of the first `limit` rows that pass `condition`.
+    fn narrowed(
+        &self,
+        py: Python<'_>,
+        columns: Vec<String>,
+        condition: Option<&str>,
+        limit: Option<u64>,
+    ) -> PyResult<Stream> {
+        quick(py, |call| {
+            let (scan, limit) = (
+                self.0.clone().with_observer(call.observer()).select(columns)?,
+                self.0.limit.into_iter().chain(limit).min(),
+            );
+            let (Some(condition), Some(limit)) = (condition, limit) else {
+                let batches = limit
+                    .into_iter()
+                    .fold(condition.into_iter().try_fold(scan, icestitch::Scan::filter)?, icestitch::Scan::limit)
+                    .batches()?;
+                return Ok(Stream::new(batches.schema(), batches, Some(call)));
+            };
+            Ok(Stream::new(scan.schema()?, scan.limit(limit).batches_where(condition)?, Some(call)))
+        })
+    }
+
     fn version(&self) -> i64 {
         self.0.version()
     }
@@ -81,8 +105,9 @@ impl Scan {
         seed: Option<u64>,
         shard: (u64, u64),
         buffer_rows: Option<u64>,
+        start: u64,
     ) -> PyResult<Stream> {
-        let epoch = Epoch::new(batch_rows).shard(shard.0, shard.1);
+        let epoch = Epoch::new(batch_rows).shard(shard.0, shard.1).start(start);
         let epoch = buffer_rows.into_iter().fold(seed.into_iter().fold(epoch, Epoch::shuffle), Epoch::buffer_rows);
         let scan = self.0.clone();
         watch(py, move |call| {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use icestitch::SqlOutput;
 use pyo3::prelude::*;
+use pyo3_arrow::PyRecordBatch;
 
 use crate::call::{Call, quick, watch};
 use crate::catalog::Catalog;
@@ -27,6 +28,12 @@ impl Statement {
         watch(py, move |call| {
             Ok(Self { output: catalog.sql_with_observer(&text, call.observer())?, call: Arc::clone(call) })
         })
+    }
+
+    /// The text with the one row of `values` in the place of its parameters.
+    #[staticmethod]
+    fn bind(py: Python<'_>, text: &str, values: PyRecordBatch) -> PyResult<String> {
+        quick(py, |_| icestitch::with_parameters(text, &values.into_inner()))
     }
 
     /// The table that an `UPDATE` names.

@@ -1,7 +1,7 @@
 //! Vector indexes and search.
 
 use arrow::buffer::ScalarBuffer;
-use icestitch::{Cluster, Error, IndexBuild, IndexKind, IndexOptions, Metric, Queries, Result, Search};
+use icestitch::{Cluster, Error, IndexBuild, IndexKind, IndexOptions, Metric, Queries, Result, Search, TextSearch};
 use pyo3::prelude::*;
 
 use crate::engine::Engine;
@@ -9,7 +9,7 @@ use crate::numpy::borrow;
 use crate::stream::Stream;
 use crate::table::{Commit, Table, commit, json};
 
-crate::export!(create_index, refresh_index, search, explain_search);
+crate::export!(create_index, refresh_index, search, search_text, explain_search);
 
 /// Up to this many queries are answered too quickly for Ctrl-C to be worth a thread.
 const QUICK_QUERIES: usize = 256;
@@ -48,7 +48,7 @@ fn create_index(
         let options = IndexOptions::default().metric(metric(&given.metric)?).kind(kind).compact(given.compact);
         let options = given.seed.into_iter().fold(options, IndexOptions::seed);
         let options = given.memory_limit.into_iter().fold(options, IndexOptions::memory_limit);
-        match engine.filter(|_| kind != IndexKind::Btree) {
+        match engine.filter(|_| IndexKind::is_of_vectors(kind)) {
             Some(engine) => engine.cluster(call).index(&table.plan_index(&column, options)?),
             None => table.create_index(&column, options),
         }
@@ -62,7 +62,7 @@ fn refresh_index(py: Python<'_>, table: &Table, column: String, engine: Option<E
         let is_scalar = || {
             table
                 .indexes()
-                .is_ok_and(|all| all.iter().any(|index| index.column == column && index.kind == IndexKind::Btree))
+                .is_ok_and(|all| all.iter().any(|index| index.column == column && !index.kind.is_of_vectors()))
         };
         match engine.filter(|_| !is_scalar()) {
             Some(engine) => engine.cluster(call).index(&table.plan_index_refresh(&column)?),
@@ -105,6 +105,26 @@ fn search(py: Python<'_>, table: &Table, request: Request, engine: Option<Engine
         None if is_quick => table.quick(py, |table| request.search(&table)?.collect()),
         None => table.watch(py, |table, _| request.search(&table)?.collect()),
     };
+    hits.map(Stream::of_all)
+}
+
+#[derive(FromPyObject)]
+struct Vector(String, #[pyo3(from_py_with = borrow::<f32>)] ScalarBuffer<f32>);
+
+/// The column, the text, how it is matched, k, the filter, the columns, and the vector of a hybrid search.
+#[derive(FromPyObject)]
+struct TextRequest(String, String, String, usize, Option<String>, Option<Vec<String>>, Option<Vector>);
+
+#[pyfunction]
+fn search_text(py: Python<'_>, table: &Table, request: TextRequest) -> PyResult<Stream> {
+    let TextRequest(column, text, matching, k, filter, columns, vector) = request;
+    let hits = table.quick(py, |table| {
+        let search = table.search_text(column, text).matching(matching.parse()?).k(k);
+        let search = columns.into_iter().fold(filter.into_iter().fold(search, TextSearch::filter), TextSearch::select);
+        let with_vector =
+            |search: TextSearch, Vector(column, query)| Queries::one(query).map(|query| search.vector(column, query));
+        vector.into_iter().try_fold(search, with_vector)?.collect()
+    });
     hits.map(Stream::of_all)
 }
 

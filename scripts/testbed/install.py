@@ -39,7 +39,7 @@ def cached(folder: Path, fill: Callable[[Path], object]) -> Path:
     return folder
 
 
-def from_conda_forge(package: str, version: str, cache: Path = CACHE) -> Path:
+def from_conda_forge(package: str, version: str, cache: Path = CACHE, beside: Sequence[str] = ()) -> Path:
     """Installs a package and returns the folder of its programs."""
 
     def create(prefix: Path) -> None:
@@ -49,7 +49,7 @@ def from_conda_forge(package: str, version: str, cache: Path = CACHE) -> Path:
                 "Install it (https://mamba.readthedocs.io) and run this again."
             )
         channel = ["--override-channels", "--channel", "conda-forge"]
-        run_quietly(["micromamba", "create", "--yes", "--prefix", prefix, *channel, f"{package}={version}"])
+        run_quietly(["micromamba", "create", "--yes", "--prefix", prefix, *channel, f"{package}={version}", *beside])
 
     return cached(cache / f"{package}-{version}", create) / "bin"
 

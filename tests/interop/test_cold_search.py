@@ -207,3 +207,19 @@ def test_a_cold_look_up_reads_a_few_ranges_of_the_index_and_one_file(s3, worker,
     assert ask(f"table.get({names[123_456]!r})['x'].to_pylist()") == [123_456]
     requests, fetched = ask("[table.traffic().requests, table.traffic().bytes_read]")
     assert requests <= 16 and fetched < table.indexes()[0].bytes / 10
+
+
+def test_a_keyword_search_reads_a_small_part_of_its_index(s3, link, worker, tmp_path):
+    words = np.char.add("w", RNG.zipf(1.3, (100_000, 30)).clip(max=20_000).astype(str))
+    catalog = icestitch.connect(
+        f"sqlite:///{tmp_path / 'catalog.db'}",
+        warehouse=f"s3://{s3.bucket}/{uuid.uuid4().hex}",
+        properties=s3.properties,
+    )
+    table = catalog.create_table("ml.t", {"id": np.arange(len(words)), "body": [" ".join(row) for row in words]})
+    table.create_index("body", kind="text")
+    evaluate = worker(0, table.metadata_location)
+    ids = evaluate("table.search_text('body', 'w500 w900', columns='id')['id'].to_pylist()")
+    assert len(ids) == 10 and all({"w500", "w900"} & set(words[row]) for row in ids)
+    traffic = link.reset()
+    assert traffic.bytes_received < table.indexes()[0].bytes / 4 and len(traffic.requests) < 40

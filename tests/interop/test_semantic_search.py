@@ -32,6 +32,6 @@ def test_a_filtered_question_finds_a_row_that_pyiceberg_appended(wordnet):
     assert result.returncode == 0, result.stderr
     appended = int(re.search(r"PyIceberg appended (\d+)", result.stdout)[1])
     assert f"the index has {2000 + appended} rows in 2 shards" in result.stdout
-    hits = re.findall(r"^\d\.\d\d  (.+?) \((\w+)\):", result.stdout, re.MULTILINE)
+    hits = re.findall(r"^\d\.\d+  (.+?) \((\w+)\):", result.stdout, re.MULTILINE)
     assert hits[0] == ("ferry", "noun")
     assert [part for _, part in hits] == ["noun"] * 5

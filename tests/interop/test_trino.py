@@ -2,10 +2,12 @@
 
 import dataclasses
 
+import duckdb
 import pytest
 
 import icestitch
 from support.cli import Cli
+from support.long_rows import long_rows
 from support.tables import report
 from testbed import trino as server
 
@@ -143,3 +145,14 @@ def test_its_statements_act_on_current_values_or_fail_for_want_of_the_column(sha
 def test_its_whole_maintenance_with_no_sync_between_leaves_every_value_readable(shared):
     shared.run("ALTER TABLE {t} EXECUTE optimize")
     shared.clean_up()
+
+
+def test_trino_and_spark_decode_a_long_table(trino, spark_engine):
+    rows = long_rows(50_000)
+    icestitch.connect(trino.warehouse).create_table("ml.long", rows)
+    cents = ", ".join(f"sum(CAST({name} * 100 AS BIGINT) * (id % 7))" for name in ["price", "wide"])
+    sums = ", ".join(f"sum({name} % 1000003 * (id % 7))" for name in ["small", "shop", "signed", "stamp", '"count"'])
+    sql = f"SELECT {cents}, {sums}, count(DISTINCT day), max(note), count(mode) FROM "
+    expected = list(duckdb.sql(sql + "rows").fetchone())
+    assert list(trino.sql(sql + "ml.long")[0]) == expected
+    assert list(spark_engine.attach(trino.warehouse).sql(sql.replace('"', "`") + "ml.long").first()) == expected

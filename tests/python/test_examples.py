@@ -21,6 +21,8 @@ def test_flights_are_loaded_day_by_day_and_a_plane_is_erased(script):
     assert "a retried load inserts 0 rows" in output and "the consumer agrees: True" in output
     assert re.search(r"flew ([1-9]\d*) times.*\nerased \1 flights, and 0 are left", output)
     assert all(int(count) < 5_000 for count in re.findall(r"(\d+) changes", output))
+    with_weather, flights = map(int, re.search(r"(\d+) of (\d+) flights have weather.*, 6\)", output).groups())
+    assert 0.99 * flights < with_weather <= flights
 
 
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import icestitch
@@ -110,3 +111,27 @@ def test_arrays_round_no_integer_beside_a_null():
     arrays = icestitch.to_arrays(pa.table({**columns, "small": [7, None]}))
     assert {name: arrays[name].tolist() for name in columns} == columns
     np.testing.assert_array_equal(arrays["small"], [7, np.nan])
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+@pytest.mark.parametrize(("rows", "size", "shards"), [(2049, 256, 8), (100, 7, 3), (3, 2, 5), (17, 1, 4), (64, 8, 8)])
+def test_every_shard_has_the_same_number_of_batches(catalog, rows, size, shards, seed):
+    scan = catalog.create_table("ml.t", {"id": np.arange(rows)}, rows_per_file=700).scan()
+    parts = [list(scan.batches(size, seed=seed, shard=(n, shards), buffer_rows=size * 2)) for n in range(shards)]
+    assert len({len(part) for part in parts}) == 1
+    assert sorted(n for part in parts for batch in part for n in batch["id"].to_pylist()) == list(range(rows))
+    assert all(len(batch) == size for part in parts for batch in part[:-1])
+    assert max(len(part[-1]) for part in parts) <= size + 1
+
+
+@pytest.mark.parametrize("options", [{}, {"seed": 1}, {"seed": 1, "shard": (1, 3), "buffer_rows": 10}], ids=str)
+def test_an_epoch_resumes_at_any_batch(table, options):
+    scan = table.scan(where="id % 9 <> 0")
+    whole = list(scan.batches(4, **options))
+    for start in range(len(whole) + 2):
+        assert list(scan.batches(4, start=start, **options)) == whole[start:]
+
+
+def test_a_resumed_epoch_does_not_read_the_earlier_batches(table, warehouse):
+    next(path for path in warehouse.glob("ml/t/data/*.parquet") if pq.read_table(path)["id"][0].as_py() == 0).unlink()
+    assert next(table.scan().batches(10, start=3))["id"].to_pylist() == list(range(30, 40))

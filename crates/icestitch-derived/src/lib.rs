@@ -43,3 +43,9 @@ pub use vector::{
     SearchTaskOutput, ShardEntry, VectorLengths, plan_index, plan_index_refresh, run_index_task, run_search_task,
     search, warm_index,
 };
+
+#[cfg(feature = "text")]
+mod text;
+
+#[cfg(feature = "text")]
+pub use text::{TextMatch, TextSearch, search_text};

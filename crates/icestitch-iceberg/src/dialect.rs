@@ -21,6 +21,11 @@ pub trait Dialect: Send + Sync {
         Err(missing())
     }
 
+    /// As [`Self::expression`], with aggregates and window functions too.
+    fn assignment(&self, _columns: &dyn Columns, _sql: &str, _now: DateTime<Utc>) -> Result<Formula> {
+        Err(missing())
+    }
+
     fn formula(&self, _sql: &str, _resolve: Resolve) -> Result<Formula> {
         Err(missing())
     }

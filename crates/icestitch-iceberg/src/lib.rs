@@ -39,7 +39,10 @@ pub use floats::{as_keys, with_one_nan};
 pub use follow::{Change, History, Match, Moves, State, is_synced, moves_for_read};
 pub use handle::Handle;
 pub use host::planned_figures;
-pub use keys::{Among, KeySet, LISTED_KEYS, describe_key, describe_key_in, read_keys, skipping};
+pub use keys::{
+    Among, KeySet, LISTED_KEYS, Repeated, Sorted, Timeline, Tolerance, describe_key, describe_key_in, read_keys,
+    skipping,
+};
 pub use layout::{
     Derivation, Derived, FileSources, Layout, Method, Selector, Whole, recipe_failed, recipe_problems, words,
 };

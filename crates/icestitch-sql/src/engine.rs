@@ -7,7 +7,7 @@ use icestitch_iceberg::{Dialect, Formula, Resolve, RowExpression};
 use icestitch_scan::{Columns, Filter, Result};
 
 use crate::expr::{Condition, Expression, respell};
-use crate::recipe::parse_formula;
+use crate::recipe::{parse_assignment, parse_formula};
 
 /// Plans expressions with DataFusion, and guards them against its faults.
 pub struct DataFusion;
@@ -19,6 +19,10 @@ impl Dialect for DataFusion {
 
     fn filter(&self, columns: &dyn Columns, sql: &str, now: DateTime<Utc>) -> Result<Filter> {
         Condition::of(Expression::parse(columns, sql, now)?)
+    }
+
+    fn assignment(&self, columns: &dyn Columns, sql: &str, now: DateTime<Utc>) -> Result<Formula> {
+        parse_assignment(sql, |name| columns.column(name), now)
     }
 
     fn formula(&self, sql: &str, resolve: Resolve) -> Result<Formula> {

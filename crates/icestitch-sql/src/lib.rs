@@ -11,6 +11,7 @@ mod execute;
 mod expr;
 mod guards;
 mod in_memory;
+mod literal;
 mod memory;
 mod operands;
 mod optimizer;
@@ -27,5 +28,6 @@ mod window;
 
 pub use datafusion;
 pub use engine::DataFusion;
+pub use literal::with_parameters;
 pub use query::{Query, QueryBatches};
 pub use statement::{ClauseRows, Context, Inlined, MergeRows, SqlOutput, Writes, table_provider};

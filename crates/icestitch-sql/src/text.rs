@@ -26,6 +26,23 @@ pub(super) struct Text<'a> {
 
 impl<'a> Text<'a> {
     pub(super) fn new(source: &'a str) -> Result<Self> {
+        Self::tokenize(source, true)
+    }
+
+    /// With the tokens of time travel left in, whose values may still be parameters.
+    pub(super) fn new_as_written(source: &'a str) -> Result<Self> {
+        Self::tokenize(source, false)
+    }
+
+    pub(super) fn whole(&self) -> &'a str {
+        self.source
+    }
+
+    pub(super) fn bytes_of(&self, token: usize) -> Range<usize> {
+        self.bytes[token].clone()
+    }
+
+    fn tokenize(source: &'a str, takes_versions: bool) -> Result<Self> {
         let source = source.trim_start_matches('\u{feff}');
         let mut all = Tokenizer::new(&GenericDialect, source).tokenize_with_location().map_err(|e| syntax(e.into()))?;
         all.retain(|token| !matches!(token.token, Token::Whitespace(_)));
@@ -47,7 +64,7 @@ impl<'a> Text<'a> {
             text.tokens.push(token.clone());
             text.bytes.push(offsets.advance_to(token.span.start)..offsets.advance_to(token.span.end));
             rest = after;
-            if let Some((at, after)) = time_travel(rest)? {
+            if takes_versions && let Some((at, after)) = time_travel(rest)? {
                 text.versions.insert(token.span.end, at);
                 rest = after;
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use icestitch_derived::{Commit, IndexBuild, IndexKind, IndexPlan, IndexTask, Queries, Search, SearchTask};
+use icestitch_derived::{Commit, IndexBuild, IndexPlan, IndexTask, Queries, Search, SearchTask};
 use icestitch_scan::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ pub trait Cluster {
             total = total.then(self.update(&plan?)?);
         }
         // A damaged index cannot be described. The last step builds it again, or meets the same error.
-        for index in table.indexes().unwrap_or_default().into_iter().filter(|index| index.kind != IndexKind::Btree) {
+        for index in table.indexes().unwrap_or_default().into_iter().filter(|index| index.kind.is_of_vectors()) {
             total = total.then(self.index(&table.plan_index_refresh(&index.column)?)?.commit);
         }
         Ok(total.then(table.refresh_artifacts(&[])?))

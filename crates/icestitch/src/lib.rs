@@ -51,7 +51,7 @@ pub use icestitch_derived::{
 };
 pub use icestitch_history::{ExpireOptions, Expired, Version};
 pub use icestitch_iceberg::{
-    At, Batches, Changes, Epoch, EpochBatches, Family, FamilyMode, Match, Matrix, Scan, ScanFile, ScanPart,
+    At, Batches, Changes, Epoch, EpochBatches, Family, FamilyMode, Match, Matrix, Scan, ScanFile, ScanPart, Tolerance,
     format_size, parse_age, parse_size, parse_time,
 };
 pub use icestitch_input as input;
@@ -59,7 +59,7 @@ pub use icestitch_inspect::{Inspection, inspect};
 pub use icestitch_metadata as metadata;
 pub use icestitch_scan::{Column, Error, Filter, InputKind, Mistake, Observer, Result, RowFilter};
 pub use icestitch_storage as storage;
-pub use merge::{MergeOutput, MergePlan, MergeTask, Merged};
+pub use merge::{AsOf, MergeOutput, MergePlan, MergeTask, Merged};
 pub use optimize::{OptimizeOutput, OptimizePlan, OptimizeTask};
 pub use pq::Metric;
 pub use publish::{PublishOutput, PublishPlan, PublishTask};
@@ -75,4 +75,7 @@ pub use upkeep::{Finding, Status, Verified};
 mod sql;
 
 #[cfg(feature = "sql")]
-pub use icestitch_sql::{Query, QueryBatches, SqlOutput, datafusion};
+pub use icestitch_sql::{Query, QueryBatches, SqlOutput, datafusion, with_parameters};
+
+#[cfg(feature = "text")]
+pub use icestitch_derived::{TextMatch, TextSearch};

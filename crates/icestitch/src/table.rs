@@ -332,6 +332,11 @@ impl Table {
         merge(&self.0, data, on)
     }
 
+    /// Gives each row the other columns of the latest row of `data` that has its keys and was known at its time.
+    pub fn merge_as_of(&self, data: impl RecordBatchReader, as_of: &crate::AsOf) -> Result<Merged> {
+        crate::merge::merge_as_of(&self.0, data, as_of)
+    }
+
     /// Plans a [merge](Self::merge) of data with these columns. With no `on`, the table's key is used.
     pub fn plan_merge(&self, data: &arrow::datatypes::Schema, on: &[String]) -> Result<MergePlan> {
         plan_merge(&self.0, data, on)
@@ -560,6 +565,12 @@ impl Table {
     /// ```
     pub fn search(&self, column: impl Into<String>, queries: Queries) -> Search {
         derived::search(&self.0.host(), column, queries)
+    }
+
+    /// Starts a search of a column of text, ranked by BM25. It is complete with a text index, with a stale one and with none.
+    #[cfg(feature = "text")]
+    pub fn search_text(&self, column: impl Into<String>, text: impl Into<String>) -> crate::TextSearch {
+        icestitch_derived::search_text(&self.0.host(), column, text)
     }
 
     /// Copies a remote index into the local cache now, as searches otherwise do by themselves after a few queries.

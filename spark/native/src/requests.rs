@@ -154,7 +154,7 @@ impl Change {
                 let options = metric.into_iter().fold(IndexOptions::default(), IndexOptions::metric);
                 let options = kind.into_iter().fold(options, IndexOptions::kind);
                 let build = match kind {
-                    Some(IndexKind::Btree) => table.create_index(&column, options),
+                    Some(kind) if !kind.is_of_vectors() => table.create_index(&column, options),
                     _ => cluster.index(&table.plan_index(&column, options)?),
                 }?;
                 Ok(Commit::new(build.commit.version, build.indexed, build.commit.bytes_written))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use clap::Subcommand;
 use icestitch::input::ColumnType;
-use icestitch::{Merged, Table};
+use icestitch::{AsOf, Merged, Table, Tolerance};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -46,6 +46,12 @@ pub enum Command {
         /// The columns to match by, such as id or user,day [default: the table's key]
         #[arg(long, value_name = "COLUMNS")]
         on: Vec<Names>,
+        /// Give each row the latest values whose time SEEN in the files is not after its own time AT
+        #[arg(long, num_args = 2, value_names = ["AT", "SEEN"])]
+        asof: Vec<String>,
+        /// Take no values that are older than this, such as 2h
+        #[arg(long, value_name = "AGE", requires = "asof")]
+        tolerance: Option<Tolerance>,
         #[command(flatten)]
         publishing: Publishing,
         #[command(flatten)]
@@ -115,11 +121,17 @@ impl Command {
                 let done = format!("Updated {columns} in {}", counted(commit.rows, "row"));
                 publishing.conclude(session, &table, before, done, commit, json!({}))
             }
-            Self::Merge { table, files, on, publishing, input } => {
+            Self::Merge { table, files, on, asof, tolerance, publishing, input } => {
                 let table = session.table(&table)?;
                 let (before, files) =
                     (publishing.begin(&table)?, input.open(&files, table.merge_destination()?, session.console())?);
-                let Merged { commit, unmatched, .. } = table.merge(files, &Names::join(on).unwrap_or_default())?;
+                let Merged { commit, unmatched, .. } = match &asof[..] {
+                    [at, seen] => {
+                        let as_of = tolerance.into_iter().fold(AsOf::new(at, seen), AsOf::tolerance);
+                        table.merge_as_of(files, &Names::join(on).into_iter().fold(as_of, AsOf::on))?
+                    }
+                    _ => table.merge(files, &Names::join(on).unwrap_or_default())?,
+                };
                 let done =
                     format!("Merged {} and left out {} unmatched", counted(commit.rows, "row"), HumanCount(unmatched));
                 publishing.conclude(session, &table, before, done, commit, json!({"unmatched": unmatched}))

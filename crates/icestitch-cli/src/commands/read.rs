@@ -1,5 +1,8 @@
 //! Commands that read a table.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use clap::{Args, Subcommand};
 use icestitch::metadata::Field;
 use icestitch::{At, Changes};
@@ -81,6 +84,9 @@ pub enum Command {
     Sql {
         /// Such as 'SELECT city, avg(age) FROM ml.users GROUP BY city'
         statement: String,
+        /// The value of a parameter $NAME, which is always text; CAST gives it another type
+        #[arg(long = "param", value_name = "NAME=VALUE", value_parser = crate::names::parse_pair)]
+        parameters: Vec<(String, String)>,
         #[command(flatten)]
         output: OutputArgs,
         #[command(flatten)]
@@ -143,10 +149,21 @@ impl Command {
                 let rows = source.open(session)?.count(filter.as_deref())?;
                 session.report(&json!({"rows": rows}), rows)
             }
-            Self::Sql { statement, output, publishing } => sql(session, &statement, &output, &publishing),
+            Self::Sql { statement, parameters, output, publishing } => {
+                sql(session, &bound(statement, parameters)?, &output, &publishing)
+            }
             Self::Schema { source } => schema(session, &source.open(session)?),
         }
     }
+}
+
+fn bound(statement: String, parameters: Vec<(String, String)>) -> Result<String> {
+    if parameters.is_empty() {
+        return Ok(statement);
+    }
+    let values =
+        parameters.into_iter().map(|(name, value)| (name, Arc::new(StringArray::from(vec![value])) as ArrayRef));
+    Ok(icestitch::with_parameters(&statement, &RecordBatch::try_from_iter(values).map_err(icestitch::Error::from)?)?)
 }
 
 fn sql(session: &Session, statement: &str, output: &OutputArgs, publishing: &Publishing) -> Result {

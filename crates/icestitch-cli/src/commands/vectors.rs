@@ -8,7 +8,7 @@ use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, Schema};
 use clap::{Args, Subcommand};
 use icestitch::input::{ReadOptions, match_names};
-use icestitch::{IndexKind, IndexOptions, Metric, Queries, Search, Table};
+use icestitch::{IndexKind, IndexOptions, Metric, Queries, Search, Table, TextMatch, TextSearch};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -21,12 +21,12 @@ use crate::units::{bytes, counted, parse_size};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Build a vector index or a scalar one, which is stored in the table
+    /// Build a vector index, a scalar one or one of text, which is stored in the table
     #[command(alias = "create-index")]
     Index {
         /// The table, as namespace.table
         table: String,
-        /// A column of vectors, or with --kind btree any other
+        /// A column of vectors, or with --kind btree or text any other
         column: String,
         #[command(flatten)]
         settings: IndexSettings,
@@ -44,6 +44,20 @@ pub enum Command {
         /// Run the search, and show how each part of the table was searched in place of the rows
         #[arg(long, conflicts_with_all = ["format", "output"])]
         explain: bool,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// Find the rows that best match some words
+    SearchText {
+        #[command(flatten)]
+        source: Source,
+        /// A column of text
+        column: String,
+        /// The words
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+        #[command(flatten)]
+        settings: TextSettings,
         #[command(flatten)]
         output: OutputArgs,
     },
@@ -66,8 +80,8 @@ pub struct IndexSettings {
     /// The distance that searches use
     #[arg(long, value_name = "l2|cosine|dot", default_value = "l2")]
     metric: Metric,
-    /// A graph with lists, only the lists, or sorted values for filters and look-ups
-    #[arg(long, value_name = "vamana|centroid|btree", default_value = "vamana")]
+    /// A graph with lists, only the lists, sorted values for filters and look-ups, or words for `search-text`
+    #[arg(long, value_name = "vamana|centroid|btree|text", default_value = "vamana")]
     kind: IndexKind,
     /// Make the index smaller, and searches slower
     #[arg(long)]
@@ -116,11 +130,39 @@ pub struct SearchSettings {
     metric: Option<Metric>,
 }
 
+#[derive(Args)]
+pub struct TextSettings {
+    /// How many rows to find
+    #[arg(short, long, default_value_t = 10, value_name = "N")]
+    k: usize,
+    /// The columns to return beside _score, such as a,b [default: all]
+    #[arg(short, long)]
+    columns: Vec<Names>,
+    /// Find only rows that pass this SQL condition
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// What a row needs of the words; with syntax, they may have "phrases", +required and -excluded ones
+    #[arg(long = "match", value_name = "any|all|phrase|syntax", default_value = "any")]
+    matching: TextMatch,
+    /// Also rank by the nearness of a column to a vector, such as emb 0.5,-1,2
+    #[arg(long, num_args = 2, value_names = ["COLUMN", "NUMBERS"], allow_hyphen_values = true)]
+    vector: Vec<String>,
+}
+
+impl TextSettings {
+    fn apply(self, search: TextSearch) -> Result<TextSearch> {
+        let search = self.filter.into_iter().fold(search.k(self.k).matching(self.matching), TextSearch::filter);
+        let search = Names::join(self.columns).into_iter().fold(search, TextSearch::select);
+        let [column, numbers] = &self.vector[..] else { return Ok(search) };
+        Ok(search.vector(column, Queries::one(parse_vector(numbers)?)?))
+    }
+}
+
 impl Command {
     pub fn run(self, session: &Session) -> Result {
         match self {
             Self::Index { table, column, settings } => {
-                let noun = if settings.kind == IndexKind::Btree { "row" } else { "vector" };
+                let noun = if settings.kind.is_of_vectors() { "vector" } else { "row" };
                 let built = session.table(&table)?.create_index(&column, settings.options())?;
                 let text =
                     session.describe_commit(format_args!("Indexed {}", counted(built.indexed, noun)), built.commit);
@@ -140,13 +182,17 @@ impl Command {
                 let hits = search.collect()?.into_iter().map(Ok::<_, Failure>);
                 output.write(session, &search.schema()?, hits, queries.queries.is_none())
             }
+            Self::SearchText { source, column, text, settings, output } => {
+                let hits = settings.apply(source.open(session)?.search_text(column, text))?.collect()?;
+                output.write(session, &hits[0].schema(), hits.into_iter().map(Ok::<_, Failure>), true)
+            }
             Self::Indexes { source } => {
                 let indexes = source.open(session)?.indexes()?;
                 let rows = indexes.iter().map(|index| {
                     let [rows, dead, unindexed] =
                         [index.rows, index.dead_rows, index.unindexed_rows].map(|rows| HumanCount(rows).to_string());
                     let [metric, dimension] = [index.metric.to_string(), index.dimension.to_string()]
-                        .map(|text| if index.kind == IndexKind::Btree { String::new() } else { text });
+                        .map(|text| if index.kind.is_of_vectors() { text } else { String::new() });
                     [
                         index.column.clone(),
                         index.kind.to_string(),

@@ -1,25 +1,19 @@
 //! Builds the runs of a scalar index, and describes it.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field};
 use bytes::Bytes;
-use icestitch_scan::{FileReader, Ids, Result};
+use icestitch_scan::Result;
 use icestitch_storage::pool;
 use rayon::prelude::ParallelSliceMut;
 
 use super::key::for_each_key;
 use super::node::shared_length;
 use super::run::{RunWriter, SortedRun};
-use crate::artifact::{
-    ArtifactBuilder, ArtifactKind, ArtifactProperties, ArtifactRules, Entry, Pieces, update_artifact,
-};
-use crate::commit::Commit;
-use crate::host::{Host, View};
-use crate::stats::primitive_column;
-use crate::vector::{IndexBuild, IndexInfo, IndexKind};
+use crate::artifact::{ArtifactBuilder, ArtifactKind, ArtifactProperties, ArtifactRules, Entry};
+use crate::host::View;
 
 pub(crate) const SCALAR_BLOB: &str = "icestitch-scalar-index-v1";
 /// Small files share a run, so that a look-up reads few. If one of them goes, the others are scanned until a refresh.
@@ -31,37 +25,7 @@ pub(crate) fn scalar_index_on(view: &View, field_id: i32) -> Result<Option<Entry
     view.artifact(SCALAR_BLOB, &field_id.to_string())
 }
 
-pub(crate) fn create_scalar_index(host: &Arc<dyn Host>, column: &str) -> Result<IndexBuild> {
-    let id = primitive_column(&host.writable_view()?, column, "a scalar index")?.id();
-    let commit =
-        update_artifact(host, &ScalarKind, &id.to_string(), Some((&Ids::from_iter([id]), &ArtifactProperties::new())))?;
-    Ok(IndexBuild { commit, indexed: commit.rows, ..IndexBuild::default() })
-}
-
-pub(crate) fn refresh_scalar_index(host: &Arc<dyn Host>, entry: &Entry) -> Result<Commit> {
-    update_artifact(host, &ScalarKind, &entry.name, None)
-}
-
-pub(crate) fn describe_scalar_index(view: &View, entry: &Entry) -> Result<IndexInfo> {
-    let pieces = Pieces::new(view, entry, &entry.fields)?;
-    let files = &pieces.present.files;
-    let live = view.readers().map(files, |file| Ok(FileReader::new(view.clone(), file).live()?.count()))?;
-    let unindexed_rows = pieces.uncovered(&entry.fields).into_iter().map(|file| live[file]).sum();
-    let rows = live.iter().sum::<u64>() - unindexed_rows;
-    Ok(IndexInfo {
-        column: view.names_of(&entry.fields).concat(),
-        metric: Default::default(),
-        kind: IndexKind::Btree,
-        dimension: 0,
-        shards: pieces.directory.groups.len(),
-        rows,
-        dead_rows: pieces.directory.groups.iter().map(|group| group.rows).sum::<u64>().saturating_sub(rows),
-        unindexed_rows,
-        bytes: entry.bytes,
-    })
-}
-
-struct ScalarKind;
+pub(crate) struct ScalarKind;
 
 impl ArtifactKind for ScalarKind {
     fn blob_type(&self) -> &str {

@@ -9,5 +9,5 @@ mod narrow;
 mod node;
 mod run;
 
-pub(crate) use kind::{SCALAR_BLOB, create_scalar_index, describe_scalar_index, refresh_scalar_index, scalar_index_on};
+pub(crate) use kind::{SCALAR_BLOB, ScalarKind};
 pub use narrow::{has_scalar_index, with_indexes};

@@ -12,8 +12,8 @@ use icestitch_storage::{File, Storage};
 use parking_lot::Mutex;
 
 use super::key::{MOST_KEY_BYTES, cut, sort_key};
+use super::kind::scalar_index_on;
 use super::run::{KeyRange, SortedRun};
-use super::scalar_index_on;
 use crate::artifact::{Directory, Piece, Pieces};
 use crate::host::{TableView, View};
 use crate::stats::or_warning;

@@ -16,8 +16,9 @@ pub use status::{ArtifactInfo, artifacts};
 use crate::artifact::{ArtifactKind, Entry, staleness_of_pieces, update_artifact};
 use crate::commit::Commit;
 use crate::host::{Host, View};
+use crate::indexes::{TEXT_BLOB, refresh_pieces_of};
 use crate::offset_indexes::{OFFSET_INDEXES, create_offset_indexes, offset_index_staleness};
-use crate::scalar::{SCALAR_BLOB, refresh_scalar_index};
+use crate::scalar::SCALAR_BLOB;
 use crate::stats::{BLOOM_BLOB, BloomKind, MODEL_BLOB, SUMMARY_BLOB, SummaryKind, USER_BLOB, update_models};
 use crate::vector::{INDEX_KIND, index_staleness, refresh_index_of, remap_index};
 
@@ -46,7 +47,7 @@ enum Name {
 const PIECES: Upkeep =
     Upkeep { kind: "", words: ("", Name::Own), staleness: staleness_of_pieces, refresh: None, follow: None };
 
-static BUILT_IN: [Upkeep; 7] = [
+static BUILT_IN: [Upkeep; 8] = [
     Upkeep {
         kind: INDEX_KIND,
         words: ("index", Name::Column),
@@ -54,7 +55,13 @@ static BUILT_IN: [Upkeep; 7] = [
         refresh: Some(refresh_index_of),
         follow: Some(remap_index),
     },
-    Upkeep { kind: SCALAR_BLOB, words: ("index", Name::Column), refresh: Some(refresh_scalar_index), ..PIECES },
+    Upkeep { kind: SCALAR_BLOB, words: ("index", Name::Column), refresh: Some(refresh_pieces_of), ..PIECES },
+    Upkeep {
+        kind: TEXT_BLOB,
+        words: ("text index", Name::Column),
+        refresh: if cfg!(feature = "text") { Some(refresh_pieces_of) } else { None },
+        ..PIECES
+    },
     Upkeep {
         kind: BLOOM_BLOB,
         words: ("Bloom filter", Name::Column),

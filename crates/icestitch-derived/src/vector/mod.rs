@@ -25,6 +25,9 @@ pub use search::{
 
 use crate::host::View;
 
+#[cfg(feature = "text")]
+pub(crate) use search::Addressed;
+
 fn is_vector(field_type: &Type) -> bool {
     matches!(field_type, Type::List(element) if matches!(element.field_type, Type::Float | Type::Double | Type::Int | Type::Long))
 }

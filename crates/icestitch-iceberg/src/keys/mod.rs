@@ -3,6 +3,8 @@
 mod bounds;
 mod digest;
 mod set;
+mod timeline;
 
 pub use bounds::skipping;
 pub use set::{Among, KeySet, LISTED_KEYS, describe_key, describe_key_in, read_keys};
+pub use timeline::{Repeated, Sorted, Timeline, Tolerance};

@@ -38,7 +38,8 @@ struct Computed {
 }
 
 impl Whole {
-    pub(super) fn new(layout: &Layout, expression: Box<dyn WindowFormula>) -> Result<Self> {
+    /// `layout` must have been made for the inputs.
+    pub fn new(layout: &Layout, expression: Box<dyn WindowFormula>) -> Result<Self> {
         let view = layout.view();
         let (mut files, mut tallies, mut identity) = (Vec::new(), Vec::new(), Some(0u128));
         for file in view.files()? {
@@ -88,7 +89,7 @@ impl Whole {
     }
 
     /// One file's share of the values.
-    pub(super) fn source(self: &Arc<Self>, file: &BaseFile) -> Source {
+    pub fn source(self: &Arc<Self>, file: &BaseFile) -> Source {
         let share =
             Share { whole: Arc::clone(self), file: file.key.clone(), rows: Stamp::of_rows(self.view.location(), file) };
         Source::Computed(Vec::new(), Arc::new(share))

@@ -127,6 +127,17 @@ impl Scan {
         self.batches_of(WINDOW_BYTES.min(most_window_bytes()))
     }
 
+    /// Streams those of the rows that pass a SQL condition. Unlike a filter, it applies after the limit.
+    pub fn batches_where(&self, condition: &str) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let (filter, shown) = (self.view.filter(condition, Utc::now())?, self.columns()?);
+        let batches = self.clone().with_columns([&shown, filter.inputs()].concat()).batches()?;
+        Ok(batches.map(move |rows| {
+            let rows = rows?;
+            let passing = filter.passes(&rows.columns()[shown.len()..], rows.num_rows() as u64)?;
+            Ok(arrow::compute::filter_record_batch(&rows.project(&Vec::from_iter(0..shown.len()))?, &passing.into())?)
+        }))
+    }
+
     /// Streams the rows in few batches of up to about 256 MB, which is faster for a caller who keeps them all.
     pub fn large_batches(&self) -> Result<Batches> {
         self.batches_of(LARGE_WINDOW_BYTES)

@@ -84,7 +84,9 @@ impl Expression {
     /// Plans an expression whose columns are `inputs`, named without a qualifier.
     pub(crate) fn new(text: &str, logical: Expr, inputs: Vec<Column>, now: DateTime<Utc>) -> Result<Self> {
         if aggregates(&logical) {
-            return Err(Error::sql(format!("`{text}` aggregates over other rows, which only `derive` can do")));
+            return Err(Error::sql(format!(
+                "`{text}` aggregates over other rows, which only the value of an `update` or a `derive` can do"
+            )));
         }
         let schema = Column::schema(&inputs);
         Self::over(text, logical, inputs, schema, now)

@@ -56,11 +56,24 @@ pub(crate) fn parse_formula(sql: &str, resolve: impl FnMut(&str) -> Result<Colum
         )));
     }
     Ok(match aggregates(&logical) {
-        true => Formula::Windowed(Box::new(WindowExpression::new(sql, logical, inputs)?)),
+        true => Formula::Windowed(Box::new(WindowExpression::new(sql, logical, inputs, DateTime::UNIX_EPOCH)?)),
         false => Formula::Row {
             is_revised: compares_several
                 || compares_fractions(&logical, &inputs).map_err(|error| invalid(sql, &error))?,
             expression: Arc::new(Expression::new(sql, logical, inputs, DateTime::UNIX_EPOCH)?),
         },
+    })
+}
+
+/// The value of a column in an update, which may depend on chance and on the time `now`.
+pub(crate) fn parse_assignment(
+    sql: &str,
+    resolve: impl FnMut(&str) -> Result<Column>,
+    now: DateTime<chrono::Utc>,
+) -> Result<Formula> {
+    let Parsed { logical, inputs, .. } = parse(sql, resolve)?;
+    Ok(match aggregates(&logical) {
+        true => Formula::Windowed(Box::new(WindowExpression::new(sql, logical, inputs, now)?)),
+        false => Formula::Row { expression: Arc::new(Expression::new(sql, logical, inputs, now)?), is_revised: false },
     })
 }

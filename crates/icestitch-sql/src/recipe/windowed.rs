@@ -11,13 +11,13 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{DFSchema, plan_err};
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, ident};
+use datafusion::logical_expr::{Expr, ExprSchemable, Volatility, cast, ident};
 use icestitch_iceberg::{Axis, Gather, OpenPart, RowExpression, WindowFormula};
 use icestitch_input::conform;
 use icestitch_scan::{Column, Error, Result, Workers, batch};
 
 use super::select::select_in_order;
-use crate::expr::{Expression, aggregates, invalid};
+use crate::expr::{Expression, aggregates, function_of, invalid};
 use crate::memory::{Cursor, Store, Tape};
 use crate::window::reach;
 
@@ -40,13 +40,13 @@ struct Parts {
 }
 
 impl WindowExpression {
-    pub(super) fn new(text: &str, logical: Expr, inputs: Vec<Column>) -> Result<Self> {
+    pub(super) fn new(text: &str, logical: Expr, inputs: Vec<Column>, now: DateTime<chrono::Utc>) -> Result<Self> {
         let failed = |error: DataFusionError| invalid(text, &error);
         let mut parts = Parts::default();
         let outer = logical.unalias_nested().data.transform_down(|expr| parts.take(expr)).data().map_err(failed)?;
 
         let axes = parts.axes(&inputs);
-        let plan = |argument| Expression::new(text, argument, inputs.clone(), DateTime::UNIX_EPOCH);
+        let plan = |argument| Expression::new(text, argument, inputs.clone(), now);
         let arguments = parts.arguments.into_iter().map(plan).collect::<Result<Vec<_>>>()?;
         let field = |(number, argument): (usize, &Expression)| {
             Field::new(format!("a{number}"), argument.output().data_type().clone(), true)
@@ -64,7 +64,7 @@ impl WindowExpression {
             selected.push(cast(window, data_type.clone()).alias(format!("w{number}")));
             fields.push(Field::new(format!("w{number}"), data_type, true));
         }
-        let outer = Expression::over(text, outer, Vec::new(), Arc::new(Schema::new(fields)), DateTime::UNIX_EPOCH)?;
+        let outer = Expression::over(text, outer, Vec::new(), Arc::new(Schema::new(fields)), now)?;
         Ok(Self { inputs, arguments, argument_schema, selected, outer, axes })
     }
 
@@ -127,7 +127,10 @@ impl Parts {
         if aggregates(&expr) {
             return plan_err!("one aggregate is inside another; derive the inner one as a column of its own");
         }
-        Ok(match expr.any_column_refs() {
+        // What varies is computed once for each row, before the rows are sorted.
+        let varies =
+            [Volatility::Volatile, Volatility::Stable].into_iter().any(|kind| function_of(&expr, kind).is_some());
+        Ok(match varies || expr.any_column_refs() {
             true => Transformed::yes(ident(format!("a{}", number_of(&mut self.arguments, expr)))),
             false => Transformed::no(expr),
         })

@@ -33,7 +33,7 @@ use crate::relation::{Providers, Relation};
 use crate::session::{runtime, session, wait};
 use crate::spelling::{Words, fold, implies_columns};
 use crate::text::Text;
-use crate::using::spell_out;
+use crate::using::{mark_as_of_joins, spell_out};
 
 /// DataFusion's names have at most a catalog, a schema and a table.
 const NAME_PARTS: usize = 3;
@@ -59,6 +59,7 @@ impl Context<'_> {
         }
         let text = &mut text.clone();
         let searches = self.take_searches(text)?;
+        mark_as_of_joins(text)?;
         let written = text.parse()?;
         match &written {
             Statement::Query(_) => {}

@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use foldhash::HashSet;
 use icestitch_scan::{Error, Result};
 
 use super::Context;
 use crate::expr::shortened;
+use crate::literal::{literals, typed};
 use crate::query::Reads;
 use crate::text::{Text, keyword};
 
@@ -93,32 +92,4 @@ impl Context<'_> {
             _ => format!("({list})"),
         })
     }
-}
-
-/// SQL for each value, with its exact type.
-fn literals(values: &ArrayRef) -> Result<Vec<String>> {
-    let data_type = values.data_type();
-    let formatter = ArrayFormatter::try_new(values, &FormatOptions::default())?;
-    let nulls = values.logical_nulls();
-    let literal = |row: usize| {
-        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            return Ok(typed("NULL", data_type));
-        }
-        let value = formatter.value(row).try_to_string()?;
-        Ok(match data_type {
-            DataType::Int64 | DataType::Boolean => value,
-            _ if data_type.is_string() => quoted(&value),
-            _ if data_type.is_binary() => format!("X'{value}'"),
-            _ => typed(&quoted(&value), data_type),
-        })
-    };
-    (0..values.len()).map(literal).collect()
-}
-
-fn typed(literal: &str, data_type: &DataType) -> String {
-    format!("arrow_cast({literal}, {})", quoted(&data_type.to_string()))
-}
-
-fn quoted(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{
 use icestitch_scan::{Error, Result};
 
 use super::scope::{Relation, Role, Scope, quoted};
-use super::{Binder, select_all};
+use super::{Binder, as_of, select_all};
 use crate::expr::{binary, call, joined};
 use crate::relation::identifiers;
 use crate::spelling::fold;
@@ -24,10 +24,19 @@ enum Kept {
 impl Binder<'_> {
     /// `before` has the relations that a lateral subquery may use.
     pub(super) fn joins(&mut self, tables: &mut TableWithJoins, before: &Scope) -> Result<Scope> {
-        let mut scope = self.factor(&mut tables.relation, before)?;
+        let (outer, mut scope) = (self.matched.len(), self.factor(&mut tables.relation, before)?);
+        use JoinOperator::{FullOuter, Right, RightAnti, RightOuter, RightSemi};
         for join in &mut tables.joins {
+            let earlier = self.matched.len();
             let right = self.factor(&mut join.relation, &Scope([&before.0[..], &scope.0].concat()))?;
+            // Their conditions go into `WHERE`, which would also drop the rows that an outer join adds.
+            let keeps_left =
+                !matches!(join.join_operator, Right(_) | RightOuter(_) | FullOuter(_) | RightSemi(_) | RightAnti(_));
+            if self.matched.len() > if keeps_left { earlier } else { outer } {
+                return Err(Error::sql("in the SQL: put this ASOF JOIN in a subquery, or make it an ASOF LEFT JOIN"));
+            }
             scope = self.join(scope, right, join)?;
+            self.matched.extend(as_of::settle(&mut join.join_operator)?);
         }
         Ok(scope)
     }
@@ -42,6 +51,7 @@ impl Binder<'_> {
             Anti(constraint) => *operator = LeftAnti(constraint.clone()),
             _ => {}
         }
+        let is_as_of = as_of::mark_of(operator).is_some();
         let (constraint, kept) = match operator {
             JoinOperator::Join(on) | Inner(on) | Left(on) | LeftOuter(on) | CrossJoin(on) => (on, Kept::LeftKey),
             AsOf { constraint, .. } => (constraint, Kept::LeftKey),
@@ -53,9 +63,10 @@ impl Binder<'_> {
         };
         if let Some(keys) = keys(constraint, &left, &right)? {
             let mut equalities = Vec::new();
-            for key in keys {
-                let ((ours, our_role), (theirs, their_role)) = (left.key(&key, "left")?, right.key(&key, "right")?);
-                equalities.push(binary(ours.clone(), BinaryOperator::Eq, theirs.clone()));
+            for (key, later) in keys.iter().zip((0..keys.len()).rev()) {
+                let ((ours, our_role), (theirs, their_role)) = (left.key(key, "left")?, right.key(key, "right")?);
+                let comparison = if is_as_of && later == 0 { BinaryOperator::GtEq } else { BinaryOperator::Eq };
+                equalities.push(binary(ours.clone(), comparison, theirs.clone()));
                 let value = match kept {
                     Kept::LeftKey => ours,
                     Kept::RightKey => theirs,

@@ -1,14 +1,17 @@
 //! Spells out joins with `USING` and `NATURAL`. DataFusion takes their key from whichever side comes first in the
 //! alphabet, so an outer join would give NULL for a row that only the other side has.
 
+mod as_of;
 mod from;
 mod scope;
+
+pub(crate) use as_of::mark_as_of_joins;
 
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Expr, ObjectName, OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    SetQuantifier, Statement, VisitMut, VisitorMut,
+    AccessExpr, BinaryOperator, Expr, ObjectName, OrderBy, Query, Select, SelectItem, SelectItemQualifiedWildcardKind,
+    SetExpr, SetQuantifier, Statement, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -19,6 +22,7 @@ use icestitch_scan::{Error, Result};
 use scope::{Role, Scope, excluded, quoted};
 
 use crate::error::syntax;
+use crate::expr::joined;
 use crate::relation::{Providers, identifiers};
 use crate::spelling::fold;
 use crate::text::{Text, keyword};
@@ -33,8 +37,16 @@ pub(super) fn spell_out(statement: &mut Statement, text: &Text, providers: &Prov
     let schemas: Vec<_> = providers.0.values().map(|provider| provider.schema()).collect();
     let mut names = schemas.iter().flat_map(|schema| schema.fields()).map(|field| field.name());
     let has_twins = names.any(|name| *spellings.entry(fold(name)).or_insert(name) != name);
-    Binder { providers, has_using, has_twins, unnamed: 0, common_tables: Vec::new(), scopes: Vec::new() }
-        .expressions(statement)
+    Binder {
+        providers,
+        has_using,
+        has_twins,
+        unnamed: 0,
+        common_tables: Vec::new(),
+        scopes: Vec::new(),
+        matched: Vec::new(),
+    }
+    .expressions(statement)
 }
 
 struct Binder<'a> {
@@ -47,6 +59,8 @@ struct Binder<'a> {
     common_tables: Vec<(String, Names)>,
     /// The innermost is last.
     scopes: Vec<Scope>,
+    /// The conditions of the inner as-of joins in the `FROM` clauses that are being bound.
+    matched: Vec<Expr>,
 }
 
 impl Binder<'_> {
@@ -120,11 +134,12 @@ impl Binder<'_> {
 
     fn select(&mut self, select: &mut Select, order: Option<&mut OrderBy>) -> Result<Names> {
         let (mut from, mut scope) = (std::mem::take(&mut select.from), Scope::default());
+        let outer = self.matched.len();
         for tables in &mut from {
             let joined = self.joins(tables, &scope)?;
             scope.0.extend(joined.0);
         }
-        let names = output_names(&select.projection, &scope);
+        let (names, matched) = (output_names(&select.projection, &scope), self.matched.split_off(outer));
         self.within(scope.clone(), |binder| {
             binder.keep_names(&mut select.projection);
             binder.expressions(select)?;
@@ -149,6 +164,11 @@ impl Binder<'_> {
             }
         }
         select.from = from;
+        if !matched.is_empty() {
+            let conditions =
+                matched.into_iter().chain(select.selection.take()).map(|condition| Expr::Nested(Box::new(condition)));
+            select.selection = Some(joined(conditions.collect::<Vec<_>>(), &BinaryOperator::And));
+        }
         Ok(names.filter(|_| !scope.0.iter().any(|relation| relation.is_opaque) || !has_wildcard(&select.projection)))
     }
 

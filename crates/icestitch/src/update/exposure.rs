@@ -33,7 +33,7 @@ impl Exposure {
         let ids = |columns: &[Column]| columns.iter().map(|column| column.top_level().id()).collect::<Ids>();
         let of_expression = |(name, sql): &(String, String)| {
             let inlined = update.inlined.iter().filter(|(column, _)| column == name);
-            Ok(inlined.fold(ids(view.dialect.expression(view, sql, now)?.inputs()), |all, (_, more)| all.union(more)))
+            Ok(inlined.fold(ids(view.dialect.assignment(view, sql, now)?.inputs()), |all, (_, more)| all.union(more)))
         };
         let inputs = match update.expressions.is_empty() {
             true => vec![ids(&values.inputs)],

@@ -6,7 +6,9 @@ use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::FieldRef;
 use chrono::{DateTime, Utc};
 use icestitch_derived::{Commit, Extent, Staging, TableView, VectorLengths};
-use icestitch_iceberg::{ColumnFileWriter, Handle, Kept, Layout, MainFile, Selector, View, ViewReader, with_inputs};
+use icestitch_iceberg::{
+    ColumnFileWriter, Handle, Kept, Layout, MainFile, Selector, View, ViewReader, Whole, with_inputs,
+};
 use icestitch_input::match_names;
 use icestitch_scan::{Column, Columns, Error, Ids, Progress, Result, Source, SourceMap, Stamp, Window, once};
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,8 @@ pub(crate) struct Assignments {
 pub(super) struct Runner {
     selector: Selector,
     values: Values,
+    /// The expressions that span rows.
+    windows: Vec<Arc<Whole>>,
     /// The fields that are read, with those that derived ones are computed from.
     read: Ids,
     /// What `now()` gives, if an expression asks.
@@ -48,10 +52,10 @@ pub(super) struct Runner {
 
 impl Runner {
     pub(super) fn new(view: Arc<View>, update: &Assignments, now: DateTime<Utc>, binding: &Binding) -> Result<Self> {
-        let values = match binding.function {
+        let (values, windows) = match binding.function {
             Some(function) if update.expressions.is_empty() => {
                 let named = update.inputs.as_deref().map(|names| view.columns_or_members(Some(names)));
-                Values::function(named.unwrap_or_else(|| default_inputs(&view))?, Arc::clone(function))
+                (Values::function(named.unwrap_or_else(|| default_inputs(&view))?, Arc::clone(function)), Vec::new())
             }
             Some(_) => return Err(Error::argument("an update takes SQL expressions or a function, not both")),
             None => Values::sql(&view, &update.expressions, now)?,
@@ -75,6 +79,10 @@ impl Runner {
         let selector = Selector::new(&view, filter, &values.inputs)?;
         selector.layout.start_recipes(binding.table.observer())?;
         Ok(Self {
+            windows: windows
+                .into_iter()
+                .map(|window| Whole::new(&selector.layout, window).map(Arc::new))
+                .collect::<Result<_>>()?,
             selector,
             values,
             read,
@@ -116,6 +124,10 @@ impl Work for Runner {
         self.selector.files()
     }
 
+    fn is_divisible(&self) -> bool {
+        self.windows.is_empty()
+    }
+
     fn known_targets(&self) -> Option<&Targets> {
         self.placed.get().map(|(targets, _)| targets)
     }
@@ -151,7 +163,9 @@ impl Work for Runner {
         if selected.is_empty() {
             return Ok(Written::default());
         }
-        let inputs = reader.bind(&self.selector.layout.sources(file, &self.values.inputs))?.stream(selected.clone());
+        let mut sources = self.selector.layout.sources(file, &self.values.inputs);
+        sources.extend(self.windows.iter().map(|window| window.source(file)));
+        let inputs = reader.bind(&sources)?.stream(selected.clone());
         let (mut writer, mut lengths) = (None, VectorLengths::default());
         let compute = |window: Window| {
             let rows = window.rows.count();

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
-use icestitch_iceberg::{RowExpression, View};
+use icestitch_iceberg::{Formula, RowExpression, View, WindowFormula};
 use icestitch_input::decode_extensions;
 use icestitch_scan::{Column, Error, Result, batch};
 
@@ -45,32 +45,37 @@ enum Kind {
 
 struct Assignment {
     output: FieldRef,
-    expression: Arc<dyn RowExpression>,
+    /// Absent if it spans rows. Its values then come as one more input, after the columns.
+    expression: Option<Arc<dyn RowExpression>>,
     /// The positions of its inputs among all of them.
     inputs: Vec<usize>,
 }
 
 impl Values {
-    /// Every expression sees the values from before the update, as in SQL.
-    pub(super) fn sql(view: &View, assignments: &[(String, String)], now: DateTime<Utc>) -> Result<Self> {
-        let (mut inputs, mut positions) = (Vec::new(), HashMap::default());
+    /// Every expression sees the values from before the update, as in SQL. It comes with those that span rows.
+    pub(super) fn sql(
+        view: &View,
+        assignments: &[(String, String)],
+        now: DateTime<Utc>,
+    ) -> Result<(Self, Vec<Box<dyn WindowFormula>>)> {
+        let (mut inputs, mut positions, mut windows) = (Vec::new(), HashMap::default(), Vec::new());
         let assign = |(name, sql): &(String, String)| {
-            let expression = view.dialect.expression(view, sql, now)?;
+            let formula = view.dialect.assignment(view, sql, now)?;
             let position = |input: &Column| {
                 *positions.entry(input.id()).or_insert_with(|| {
                     inputs.push(input.clone());
                     inputs.len() - 1
                 })
             };
-            let inputs = expression.inputs().iter().map(position).collect();
-            Ok(Assignment {
-                output: Arc::new(expression.output().as_ref().clone().with_name(name)),
-                expression,
-                inputs,
-            })
+            let inputs = formula.inputs().iter().map(position).collect();
+            let (output, expression) = match formula {
+                Formula::Row { expression, .. } => (Arc::clone(expression.output()), Some(expression)),
+                Formula::Windowed(window) => (Arc::clone(windows.push_mut(window).output()), None),
+            };
+            Ok(Assignment { output: Arc::new(output.as_ref().clone().with_name(name)), expression, inputs })
         };
         let assignments = assignments.iter().map(assign).collect::<Result<_>>()?;
-        Ok(Self { inputs, kind: Kind::Sql(assignments) })
+        Ok((Self { inputs, kind: Kind::Sql(assignments) }, windows))
     }
 
     pub(crate) fn function(inputs: Vec<Column>, function: Arc<dyn BatchFunction>) -> Self {
@@ -106,7 +111,7 @@ impl Values {
     }
 
     pub(super) fn reads_clock(&self) -> bool {
-        matches!(&self.kind, Kind::Sql(all) if all.iter().any(|assignment| assignment.expression.reads_clock()))
+        matches!(&self.kind, Kind::Sql(all) if all.iter().flat_map(|assignment| &assignment.expression).any(|expression| expression.reads_clock()))
     }
 
     /// The outputs, if they are known without computing any.
@@ -119,9 +124,13 @@ impl Values {
     pub(crate) fn compute(&self, inputs: Vec<ArrayRef>, rows: u64) -> Result<(Vec<FieldRef>, Vec<ArrayRef>)> {
         match &self.kind {
             Kind::Sql(assignments) => {
+                let mut spanning = inputs[self.inputs.len()..].iter().cloned();
                 let evaluate = |assignment: &Assignment| {
                     let own: Vec<_> = assignment.inputs.iter().map(|input| Arc::clone(&inputs[*input])).collect();
-                    Ok((Arc::clone(&assignment.output), assignment.expression.evaluate(&own, rows)?))
+                    let given = || spanning.next().ok_or_else(|| Error::internal("a window got no values"));
+                    let values =
+                        assignment.expression.as_ref().map_or_else(given, |expression| expression.evaluate(&own, rows));
+                    Ok((Arc::clone(&assignment.output), values?))
                 };
                 assignments.iter().map(evaluate).collect()
             }

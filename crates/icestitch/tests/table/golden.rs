@@ -90,6 +90,17 @@ fn the_table_with_a_sparse_file_reads() {
     assert!(table.indexes().unwrap().iter().any(|index| index.kind == IndexKind::Btree && index.rows == 299));
 }
 
+/// Four rows, of which the last is deleted. An index that no longer reads would be scanned around, with a warning.
+#[test]
+fn the_table_with_a_text_index_reads() {
+    let table = Table::open(&FOLDER.replace("version-1", "text-index"), BTreeMap::new()).unwrap();
+    let warnings = std::sync::Arc::new(crate::stats::Warnings::default());
+    let search = table.with_observer(warnings.clone()).search_text("body", "wool coat").select(["id"]);
+    assert_eq!(numbers(&search.clone().execute().unwrap()["id"]), some([0, 1, 2]));
+    assert_eq!(numbers(&search.matching(icestitch::TextMatch::Phrase).execute().unwrap()["id"]), some([0]));
+    assert!(warnings.0.lock().unwrap().is_empty() && table.indexes().unwrap()[0].rows == 3);
+}
+
 /// With `ICESTITCH_GOLDEN=FOLDER`, the table is copied there, to be committed when a format gets a new version.
 #[test]
 fn the_same_table_from_this_release_reads() {

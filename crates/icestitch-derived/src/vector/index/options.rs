@@ -21,6 +21,15 @@ pub enum IndexKind {
     Centroid,
     /// A scalar index: the values of a column in order, for filters and look-ups by key.
     Btree,
+    /// A text index: the words of a column, for keyword search.
+    Text,
+}
+
+impl IndexKind {
+    /// Whether it is an index of vectors, which has a metric and is built in tasks.
+    pub fn is_of_vectors(self) -> bool {
+        matches!(self, Self::Vamana | Self::Centroid)
+    }
 }
 
 impl fmt::Display for IndexKind {
@@ -29,6 +38,7 @@ impl fmt::Display for IndexKind {
             Self::Vamana => "vamana",
             Self::Centroid => "centroid",
             Self::Btree => "btree",
+            Self::Text => "text",
         })
     }
 }
@@ -37,11 +47,13 @@ impl FromStr for IndexKind {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let known = [Self::Vamana, Self::Centroid, Self::Btree]
+        let known = [Self::Vamana, Self::Centroid, Self::Btree, Self::Text]
             .into_iter()
             .find(|kind| kind.to_string().eq_ignore_ascii_case(text));
         known.ok_or_else(|| {
-            Error::argument(format!("unknown kind of index {text:?}; use \"vamana\", \"centroid\" or \"btree\""))
+            Error::argument(format!(
+                "unknown kind of index {text:?}; use \"vamana\", \"centroid\", \"btree\" or \"text\""
+            ))
         })
     }
 }

@@ -30,6 +30,12 @@ use super::index::index_on;
 use super::{no_index, vector_column};
 use crate::host::Host;
 
+#[cfg(feature = "text")]
+mod addressed;
+
+#[cfg(feature = "text")]
+pub(crate) use addressed::Addressed;
+
 const DEFAULT_K: usize = 10;
 
 /// Each query's rows, nearest first. A row's id is its *address*: its position among those of all files, in scan order.

@@ -77,14 +77,7 @@ impl Output {
             distances.extend(nearest.iter().map(|hit| hit.distance));
             addresses.extend(nearest.iter().map(|hit| hit.id));
         }
-        let chunks = if self.columns.is_empty() {
-            vec![(0..count, Vec::new())]
-        } else if let Some(whole) = self.whole(session, count as u64)? {
-            let places: Vec<_> = addresses.iter().map(|address| (0, *address as usize)).collect();
-            pick(std::slice::from_ref(whole), &places)?
-        } else {
-            self.pick(session, &addresses)?
-        };
+        let chunks = self.values(session, &addresses)?;
         let (queries, distances) = (Int32Array::from(queries), Float32Array::from(distances));
         let batch = |(rows, columns): (Range<usize>, Vec<ArrayRef>)| {
             let (start, len) = (rows.start, rows.len());
@@ -92,6 +85,21 @@ impl Output {
             Ok(RecordBatch::try_new(Arc::clone(&self.schema), own.into_iter().chain(columns).collect())?)
         };
         chunks.into_iter().map(batch).collect()
+    }
+
+    /// The table's columns.
+    #[cfg(feature = "text")]
+    pub(super) fn fields(&self) -> Vec<arrow::datatypes::FieldRef> {
+        self.columns.iter().map(|column| Arc::clone(column.arrow())).collect()
+    }
+
+    /// Their values at one or more addresses.
+    pub(super) fn values(&self, session: &Session, addresses: &[u64]) -> Result<Vec<(Range<usize>, Vec<ArrayRef>)>> {
+        if self.columns.is_empty() {
+            return Ok(vec![(0..addresses.len(), Vec::new())]);
+        }
+        let Some(whole) = self.whole(session, addresses.len() as u64)? else { return self.pick(session, addresses) };
+        pick(std::slice::from_ref(whole), &addresses.iter().map(|address| (0, *address as usize)).collect::<Vec<_>>())
     }
 
     fn projection(&self, number: usize) -> Result<Arc<Projection>> {

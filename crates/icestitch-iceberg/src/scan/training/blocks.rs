@@ -8,6 +8,8 @@ use std::ops::Range;
 /// How many stretches of the table a buffer mixes, at least.
 const BLOCKS_PER_BUFFER: u64 = 32;
 
+const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// SplitMix64. It is spelled out because a seed must give the same order in every release and on every machine.
 pub(super) struct Random(u64);
 
@@ -18,10 +20,15 @@ impl Random {
     }
 
     fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.0 = self.0.wrapping_add(STEP);
         let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
         mixed ^ (mixed >> 31)
+    }
+
+    /// Moves on as a shuffle of so many items would.
+    pub(super) fn skip_shuffle(&mut self, items: u64) {
+        self.0 = self.0.wrapping_add(STEP.wrapping_mul(items.saturating_sub(1)));
     }
 
     pub(super) fn shuffle<T>(&mut self, items: &mut [T]) {
@@ -36,13 +43,18 @@ pub(super) struct Buffers {
     /// The shard's blocks, last first.
     blocks: Vec<Range<u64>>,
     buffer_rows: u64,
+    /// The rows that are in no buffer yet.
+    pub(super) left: u64,
+    /// Whether a single last row joins the buffer before it.
+    pub(super) absorbs_last: bool,
 }
 
 impl Buffers {
     pub(super) fn new(total: u64, buffer_rows: u64, (shard, shards): (u64, u64), seed: Option<u64>) -> Self {
         let edge = |shard: u64| (u128::from(total) * u128::from(shard) / u128::from(shards)) as u64;
         let own = edge(shard)..edge(shard + 1);
-        let Some(seed) = seed else { return Self { blocks: vec![own], buffer_rows } };
+        let (left, absorbs_last) = (own.end - own.start, false);
+        let Some(seed) = seed else { return Self { blocks: vec![own], buffer_rows, left, absorbs_last } };
 
         let block_rows = (buffer_rows.min(total / shards) / BLOCKS_PER_BUFFER).max(1);
         let mut order: Vec<u64> = (0..total.div_ceil(block_rows)).collect();
@@ -57,7 +69,7 @@ impl Buffers {
             before = after;
         }
         blocks.reverse();
-        Self { blocks, buffer_rows }
+        Self { blocks, buffer_rows, left, absorbs_last }
     }
 }
 
@@ -66,6 +78,8 @@ impl Iterator for Buffers {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (mut ranges, mut room) = (Vec::new(), self.buffer_rows);
+        room += u64::from(self.absorbs_last && self.left == room.saturating_add(1));
+        self.left = self.left.saturating_sub(room);
         while room > 0
             && let Some(block) = self.blocks.pop()
         {

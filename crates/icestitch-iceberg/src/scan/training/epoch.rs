@@ -25,12 +25,13 @@ pub struct Epoch {
     seed: Option<u64>,
     shard: (u64, u64),
     buffer_rows: Option<u64>,
+    start: u64,
 }
 
 impl Epoch {
     /// All rows in scan order. Every batch but the last has `batch_rows` of them.
     pub fn new(batch_rows: u64) -> Self {
-        Self { batch_rows, seed: None, shard: (0, 1), buffer_rows: None }
+        Self { batch_rows, seed: None, shard: (0, 1), buffer_rows: None, start: 0 }
     }
 
     /// Shuffles the rows. The same scan of the same version, with the same settings, gives the same order.
@@ -39,7 +40,7 @@ impl Epoch {
     }
 
     /// Reads only shard `index` of `count`. Shards with the same other settings hold every row exactly once, and differ
-    /// in size by one row at most.
+    /// in size by one row at most. They have the same number of batches, so a last batch may have one row too many.
     pub fn shard(self, index: u64, count: u64) -> Self {
         Self { shard: (index, count), ..self }
     }
@@ -47,6 +48,11 @@ impl Epoch {
     /// How many rows are held in memory and shuffled together. The default is about 256 MB, or a million rows.
     pub fn buffer_rows(self, rows: u64) -> Self {
         Self { buffer_rows: Some(rows), ..self }
+    }
+
+    /// Leaves out so many of the shard's batches, without reading them.
+    pub fn start(self, batches: u64) -> Self {
+        Self { start: batches, ..self }
     }
 
     fn check(&self) -> Result<()> {
@@ -68,11 +74,14 @@ pub struct EpochBatches {
     observer: Arc<dyn Observer>,
     batch_rows: usize,
     random: Option<Random>,
-    buffers: Option<Buffers>,
+    buffers: Buffers,
     /// The buffer's windows, each with an array for every column.
     windows: Vec<Vec<ArrayRef>>,
     /// The window and the row of each of the buffer's rows that is still to come.
     places: std::vec::IntoIter<(usize, usize)>,
+    /// The rows that are yet to be left out, and the batches that are yet to come.
+    skipped: u64,
+    batches: u64,
 }
 
 impl Scan {
@@ -91,13 +100,19 @@ impl Scan {
         let buffer_rows = epoch.buffer_rows.map_or_else(|| source.buffer_rows(), Ok)?;
         // No batch spans two buffers.
         let buffer_rows = (buffer_rows / epoch.batch_rows).max(1) * epoch.batch_rows;
+        let mut buffers = Buffers::new(total, buffer_rows, epoch.shard, epoch.seed);
+        // A shard with one more batch would leave its worker waiting for the others for ever.
+        let batches = (total / epoch.shard.1).div_ceil(epoch.batch_rows).max(total.min(1));
+        buffers.absorbs_last = buffers.left > batches.saturating_mul(epoch.batch_rows);
         Ok(EpochBatches {
+            skipped: epoch.start.saturating_mul(epoch.batch_rows),
+            batches: batches.saturating_sub(epoch.start),
             schema: Column::schema(&source.columns),
             source,
             observer: Arc::clone(self.table.observer()),
             batch_rows: epoch.batch_rows as usize,
             random: epoch.seed.map(|seed| Random::new(seed, epoch.shard.0 + 1)),
-            buffers: Some(Buffers::new(total, buffer_rows, epoch.shard, epoch.seed)),
+            buffers,
             windows: Vec::new(),
             places: Vec::new().into_iter(),
         })
@@ -110,30 +125,46 @@ impl EpochBatches {
         Arc::clone(&self.schema)
     }
 
+    /// The number of batches that are yet to come.
+    pub fn remaining(&self) -> u64 {
+        self.batches
+    }
+
     fn advance(&mut self) -> Result<Option<RecordBatch>> {
-        if self.places.len() == 0 {
+        let Some(later) = self.batches.checked_sub(1) else { return Ok(None) };
+        self.batches = later;
+        while self.places.len() == 0 {
             self.windows.clear();
-            let Some(ranges) = self.buffers.as_mut().and_then(Iterator::next) else { return Ok(None) };
+            let Some(ranges) = self.buffers.next() else { return Ok(Some(RecordBatch::new_empty(self.schema()))) };
             self.fill(&ranges)?;
         }
         if self.observer.cancelled() {
             return Err(Error::Cancelled);
         }
-        let places: Vec<_> = self.places.by_ref().take(self.batch_rows).collect();
+        let places: Vec<_> = self.places.by_ref().take(if later == 0 { usize::MAX } else { self.batch_rows }).collect();
         let (_, columns) = only_chunk(pick(&self.windows, &places)?)?;
         batch(&self.schema, columns, places.len() as u64).map(Some)
     }
 
     fn fill(&mut self, ranges: &[Range<u64>]) -> Result<()> {
-        let mut places = Vec::new();
-        for (rows, columns) in self.source.read(ranges)? {
-            places.extend((0..rows).map(|row| (self.windows.len(), row)));
+        let count: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        if self.skipped >= count {
+            self.skipped -= count;
+            self.random.iter_mut().for_each(|random| random.skip_shuffle(count));
+            return Ok(());
+        }
+        let mut order: Vec<u64> = (0..count).collect();
+        self.random.iter_mut().for_each(|random| random.shuffle(&mut order));
+        let order = &order[std::mem::take(&mut self.skipped) as usize..];
+        let (wanted, mut places) = (Rows::of(0..count, order.iter().copied()), vec![(0, 0); count as usize]);
+        let mut numbers = wanted.positions();
+        for (rows, columns) in self.source.read(ranges, &wanted)? {
+            (0..rows)
+                .zip(numbers.by_ref())
+                .for_each(|(row, number)| places[number as usize] = (self.windows.len(), row));
             self.windows.push(columns);
         }
-        if let Some(random) = &mut self.random {
-            random.shuffle(&mut places);
-        }
-        self.places = places.into_iter();
+        self.places = Vec::from_iter(order.iter().map(|number| places[*number as usize])).into_iter();
         Ok(())
     }
 }
@@ -144,7 +175,7 @@ impl Iterator for EpochBatches {
     fn next(&mut self) -> Option<Result<RecordBatch>> {
         let next = self.advance();
         if next.is_err() {
-            (self.buffers, self.places) = (None, Vec::new().into_iter());
+            self.batches = 0;
         }
         next.transpose()
     }
@@ -186,15 +217,17 @@ impl Numbered {
         Ok(spans.into_iter().min().unwrap_or(1) * WINDOWS_PER_BUFFER)
     }
 
-    /// The rows with the numbers in `ranges`, which ascend, as windows and their lengths.
-    fn read(&self, ranges: &[Range<u64>]) -> Result<Vec<(usize, Vec<ArrayRef>)>> {
-        let mut pieces = Vec::new();
+    /// The `wanted` ones among the rows with the numbers in `ranges`, which ascend, as windows and their lengths.
+    fn read(&self, ranges: &[Range<u64>], wanted: &Rows) -> Result<Vec<(usize, Vec<ArrayRef>)>> {
+        let (mut pieces, mut wanted) = (Vec::new(), wanted.clone());
         for Range { mut start, end } in ranges.iter().cloned() {
             while start < end {
                 let file = self.ends.partition_point(|file_end| *file_end <= start);
                 let (rows, stop) = (&self.files[file].1, end.min(self.ends[file]));
                 let first = self.ends[file] - rows.count();
-                pieces.push((file, rows.slice(rows.end_of_first(start - first)..rows.end_of_first(stop - first))));
+                let piece = rows.slice(rows.end_of_first(start - first)..rows.end_of_first(stop - first));
+                let piece = piece.narrow(&wanted.split_front(wanted.range().start + (stop - start)).bits())?;
+                pieces.extend((!piece.is_empty()).then_some((file, piece)));
                 start = stop;
             }
         }

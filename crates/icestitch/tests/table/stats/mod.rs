@@ -16,7 +16,7 @@ use icestitch::{Observer, Table};
 use crate::support::Warehouse;
 
 #[derive(Default)]
-struct Warnings(Mutex<Vec<String>>);
+pub struct Warnings(pub Mutex<Vec<String>>);
 
 impl Observer for Warnings {
     fn warn(&self, message: &str) {

@@ -1,0 +1,78 @@
+//! DuckDB's `a ASOF [LEFT] JOIN b ON a.k = b.k AND a.t >= b.t`, as the `MATCH_CONDITION` that DataFusion plans.
+//!
+//! That form keeps every row of the left side. So it is marked first, and the condition is taken out of `ON` once the
+//! statement is parsed.
+
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, JoinConstraint, JoinOperator, Value};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::Token;
+use foldhash::HashMap;
+use icestitch_scan::{Error, Result};
+
+use crate::expr::joined;
+use crate::text::{Text, keyword};
+
+/// Gives each such join `MATCH_CONDITION (true)` if it keeps the rows without a match, and `(false)` if not.
+pub(crate) fn mark_as_of_joins(text: &mut Text) -> Result<()> {
+    use Keyword::{ASOF, FULL, INNER, JOIN, LEFT, MATCH_CONDITION, ON, OUTER, RIGHT, USING};
+    let (keywords, mut changes): (Vec<_>, _) = (text.tokens.iter().map(keyword).collect(), HashMap::default());
+    let mut dropped = Vec::new();
+    for start in (0..keywords.len()).filter(|at| keywords[*at] == ASOF) {
+        let (keeps_all, join) = match keywords[start + 1..] {
+            [JOIN, ..] => (false, start + 1),
+            [side @ (LEFT | INNER), JOIN, ..] => (side == LEFT, start + 2),
+            [LEFT, OUTER, JOIN, ..] => (true, start + 3),
+            [RIGHT | FULL, ..] => return Err(Error::sql("in the SQL: an ASOF JOIN is inner or LEFT; swap its sides")),
+            _ => continue,
+        };
+        let mut next = join + 1;
+        while next < keywords.len() && !matches!(keywords[next], ON | USING | MATCH_CONDITION | JOIN) {
+            next = text.closing(next).unwrap_or(next) + 1;
+        }
+        if let Some(word @ (ON | USING)) = keywords.get(next)
+            && text.tokens[next - 1].token != Token::Period
+        {
+            changes.insert(next, format!("MATCH_CONDITION ({keeps_all}) {word:?}"));
+        }
+        dropped.push(start + 1..join);
+    }
+    let shift =
+        |at: usize| at - dropped.iter().filter(|words| words.end <= at).map(ExactSizeIterator::len).sum::<usize>();
+    let mut changes: HashMap<usize, String> = changes.into_iter().map(|(at, sql)| (shift(at), sql)).collect();
+    dropped.into_iter().rev().for_each(|words| text.remove(words));
+    text.expand(|at| changes.remove(&at))
+}
+
+/// Whether the join was marked, and if so whether it keeps the rows without a match.
+pub(super) fn mark_of(join: &JoinOperator) -> Option<bool> {
+    let JoinOperator::AsOf { match_condition: Expr::Value(mark), .. } = join else { return None };
+    if let Value::Boolean(keeps_all) = mark.value { Some(keeps_all) } else { None }
+}
+
+/// Moves the comparison of times out of a marked join's `ON`. For an inner join, returns what only matched rows pass.
+pub(super) fn settle(join: &mut JoinOperator) -> Result<Option<Expr>> {
+    use BinaryOperator::{And, Gt, GtEq, Lt, LtEq};
+    let (Some(keeps_all), JoinOperator::AsOf { match_condition, constraint }) = (mark_of(join), join) else {
+        return Ok(None);
+    };
+    let JoinConstraint::On(whole) = std::mem::replace(constraint, JoinConstraint::None) else { return Ok(None) };
+    let (mut rest, mut times, mut keys) = (vec![whole.clone()], Vec::new(), Vec::new());
+    while let Some(part) = rest.pop() {
+        match part {
+            Expr::Nested(inner) => rest.push(*inner),
+            Expr::BinaryOp { left, op: And, right } => rest.extend([*right, *left]),
+            Expr::BinaryOp { op: Gt | GtEq | Lt | LtEq, .. } => times.push(part),
+            key => keys.push(key),
+        }
+    }
+    let Ok([times]) = <[Expr; 1]>::try_from(times) else {
+        return Err(Error::sql(
+            "in the SQL: an ASOF JOIN needs exactly one comparison of times, such as a.at >= b.seen",
+        ));
+    };
+    *match_condition = times;
+    if !keys.is_empty() {
+        *constraint = JoinConstraint::On(joined(keys, &And));
+    }
+    Ok((!keeps_all).then_some(whole))
+}
