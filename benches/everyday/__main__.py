@@ -11,7 +11,6 @@ import argparse
 import gc
 import logging
 import re
-import statistics
 import sys
 import tempfile
 import time
@@ -57,7 +56,7 @@ def check(side: str, race: Race, answer: Any, expected: pa.Table) -> None:
 
 
 def run(arena: Arena, table: str, race: Race, seconds_each: float) -> Iterator[Result]:
-    """The sides take turns, so that a slow moment of the machine hits them all."""
+    """The sides take turns, so that a slow moment of the machine hits them all. Each one's best time counts."""
     ours = {name: side for name, side in race.ours.items() if name == "Python" or arena.programs}
     if not ours:
         return
@@ -76,7 +75,7 @@ def run(arena: Arena, table: str, race: Race, seconds_each: float) -> Iterator[R
                 if round_number == 0:
                     check(name, race, answer, expected)
                 del answer
-    seconds = {name: statistics.median(taken) for name, taken in times.items()}
+    seconds = {name: min(taken) for name, taken in times.items()}
     peer = min(race.peers, key=seconds.__getitem__)
     yield from (Result(table, f"{race.work} ({name})", seconds[name], peer, seconds[peer]) for name in ours)
 
@@ -92,7 +91,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", choices=("small", "large"), default=["small", "large"])
     parser.add_argument("--work", default="", help="a regular expression for the names of the work to time")
     parser.add_argument("--programs", type=Path, help="the folder with the command and the examples")
-    parser.add_argument("--seconds", type=float, default=1.0, help="a side that has used so many is not run again")
+    parser.add_argument("--seconds", type=float, default=2.0, help="a side that has used so many is not run again")
     arguments, results = parser.parse_args(), []
     logging.getLogger("icestitch").setLevel(logging.WARNING)
     for name in arguments.tables:

@@ -41,6 +41,11 @@ class Race:
 Work = Callable[["Arena"], Iterator[Race]]
 
 
+def full_upper(text: pa.ChunkedArray) -> pa.Array:
+    """DuckDB's own `upper` never makes two letters of one, as Unicode does of the German sharp s."""
+    return polars.Series(text).str.to_uppercase().to_arrow().cast(pa.string())
+
+
 class Arena:
     def __init__(self, specimen: Specimen, folder: Path, programs: Path | None) -> None:
         self.specimen, self.folder, self.programs = specimen, folder, programs
@@ -51,6 +56,7 @@ class Arena:
         self.lance_version = lance.write_dataset(specimen.rows, folder / "lance").version
         self.duckdb = duckdb.connect()
         self.duckdb.register("rows", specimen.rows)
+        self.duckdb.create_function("full_upper", full_upper, ["VARCHAR"], "VARCHAR", type="arrow")  # type: ignore
         files = [str(path) for path in self.warehouse.glob("bench/t/data/*.parquet")]
         self.duckdb.read_parquet(sorted(files)).create_view("t")
         self.driver: subprocess.Popen[str] | None = None

@@ -67,7 +67,7 @@ def new_columns(arena: Arena) -> Iterator[Race]:
             "command": lambda: arena.command("update", NAME, f"fresh = {sql}"),
             "Rust": lambda: arena.rust(update=["fresh", sql]),
         }
-        expected = f"SELECT id, {sql} AS fresh FROM rows"
+        expected = f"SELECT id, {sql.replace('upper(', 'full_upper(')} AS fresh FROM rows"
         return change(arena, f"Add {kind} column", expected, ours, lambda: arena.lance().add_columns({"fresh": sql}))
 
     yield add("an integer", f"{it.integer} + 1")

@@ -42,12 +42,22 @@ def connect(
     return Catalog((uri, name, warehouse, _arguments.settings(properties)))
 
 
-def open(location: str | os.PathLike[str], *, properties: Mapping[str, Any] | None = None) -> Table:
+def open(
+    location: str | os.PathLike[str],
+    *,
+    properties: Mapping[str, Any] | None = None,
+    folder: str | os.PathLike[str] | None = None,
+) -> Table:
     """Opens a table read-only from a metadata file or from its folder, without a catalog.
 
     The files of a table that was copied or moved are found beside its metadata. `properties` are storage settings.
+
+    The folder may also hold a Delta Lake or a Hudi table. The handle then follows its newest version, and can build
+    indexes, statistics and blobs. Their files go into `folder`, or else into a folder inside the table's.
     """
     location, settings = _arguments.location(location), _arguments.settings(properties)
+    if folder is not None:
+        settings["icestitch.folder"] = _arguments.location(folder)
     return Table(_native.open(location, settings), functools.partial(open, location, properties=settings))
 
 

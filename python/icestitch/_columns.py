@@ -184,18 +184,10 @@ class Columns(Handle):
         Args:
             functions: The function of each column that one derives, since code is never stored in the table.
         """
-        if not isinstance(functions, Mapping | None):
-            raise _arguments.wrong("functions", "a dict from columns to functions", functions)
-        given = dict(sorted((functions or {}).items()))
-        request = [
-            (column, _function.returning_one(column, function, parallel), _function.code_name(function))
-            for column, function in given.items()
-        ]
+        request, fingerprint = _function.by_column(functions, parallel, resume)
         engine = _engine.bind(self, on_engine, {column: function for column, function, _ in request}, resume=resume)
         settle = _unpublished.settler(self._native, publish)
-        commit = _native.refresh(
-            self._native, request, _function.resume_under(resume, given) if given else None, engine
-        )
+        commit = _native.refresh(self._native, request, fingerprint, engine)
         return Commit(*settle(commit, engine))
 
     def derived_columns(self) -> list[DerivedColumn]:

@@ -100,7 +100,7 @@ class ScanDataset(ds.Dataset):
             tree, used = _parse(filter)
             pushed = Translation(tree, schema, orders_nan=orders_nan)
             if not pushed.is_exact:
-                pushed = Translation(tree, self._scan._filterable(), orders_nan=False)
+                pushed = Translation(tree, schema, orders_nan=False)
             condition = pushed.condition
             if pushed.is_exact:
                 filter = None

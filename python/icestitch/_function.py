@@ -6,7 +6,7 @@ import functools
 import inspect
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import pyarrow as pa
@@ -119,3 +119,14 @@ def code_name(function: BatchFunction) -> str:
     kind = inner if isinstance(inner, type) else type(inner)
     code = getattr(inner, "__code__", None) or getattr(kind.__call__, "__code__", None)
     return fingerprint(code or getattr(inner, "__name__", type(inner).__name__))[:32]
+
+
+def by_column(
+    functions: Mapping[str, BatchFunction] | None, parallel: bool, resume: bool | str
+) -> tuple[list[tuple[str, Function, str]], str | None]:
+    """Each column with its function and the name of that code, and what their work is resumed under."""
+    if not isinstance(functions, Mapping | None):
+        raise _arguments.wrong("functions", "a dict from columns to functions", functions)
+    given = dict(sorted((functions or {}).items()))
+    request = [(name, returning_one(name, function, parallel), code_name(function)) for name, function in given.items()]
+    return request, resume_under(resume, given) if given else None

@@ -46,14 +46,19 @@ class Handle:
         return _native.describe(self._native)["metadata_location"]
 
     @property
-    def format_version(self) -> int:
+    def format(self) -> str:
+        """`"Iceberg"`, `"Delta Lake"` or `"Hudi"`."""
+        return _native.describe(self._native)["format"]
+
+    @property
+    def format_version(self) -> int | None:
         """The Iceberg format: 1, 2 or 3."""
         return _native.describe(self._native)["format_version"]
 
     @property
     def properties(self) -> dict[str, str]:
         """A copy of the table's properties."""
-        return dict(_native.describe(self._native)["properties"])
+        return _native.describe(self._native)["properties"]
 
     def set_properties(self, changes: Mapping[str, Any]) -> Commit:
         """Sets table properties, and removes those whose value is `None`."""

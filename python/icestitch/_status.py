@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 
-from . import _display, _native
+from . import _display
 from ._results import record
 
 
@@ -74,8 +74,8 @@ class Status:
         return _display.html_line(self._summary()) + artifacts + "".join(map(_display.html_line, self._advice()))
 
 
-def status_of(table: _native.Table) -> Status:
-    status = json.loads(_native.status(table))
+def status_of(report: str) -> Status:
+    status = json.loads(report)
     status["artifacts"] = [record(Artifact, artifact) for artifact in status["artifacts"]]
     status["findings"] = [record(Finding, finding) for finding in status["findings"]]
     return record(Status, status)

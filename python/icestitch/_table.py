@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Table(Blobs, Columns, Families, Statistics, Upkeep, Vectors, Versions):
-    """An Iceberg table, from `Catalog.table`, `Catalog.create_table` or `icestitch.open`.
+    """A table, from `Catalog.table`, `Catalog.create_table` or `icestitch.open`.
 
     A handle from a catalog always works on the newest version. Each write is one commit, and one that fails or is
     stopped with Ctrl-C commits nothing. Handles can be shared by threads, and they pickle, with their credentials.
@@ -135,12 +135,12 @@ class Table(Blobs, Columns, Families, Statistics, Upkeep, Vectors, Versions):
         return _overview.as_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        uuid = _native.describe(self._native)["uuid"]
-        return _open_again, (self._reopen, uuid, self.version if self._pinned else None)
+        identity = _native.describe(self._native)["identity"]
+        return _open_again, (self._reopen, identity, self.version if self._pinned else None)
 
 
-def _open_again(reopen: Callable[[], Table], uuid: str, version: int | None) -> Table:
+def _open_again(reopen: Callable[[], Table], identity: str, version: int | None) -> Table:
     table = reopen()
-    if _native.describe(table._native)["uuid"] != uuid:
+    if _native.describe(table._native)["identity"] != identity:
         raise InputError(f"{table._label()} is no longer the table that was pickled; open it again")
     return table if version is None else table.at(version)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import Literal
 
-from . import _arguments, _engine, _native
+from . import _arguments, _engine, _function, _native
 from ._arguments import Age, Names
 from ._engine import OnEngine
+from ._function import BatchFunction
 from ._handle import Handle
 from ._results import Commit, Expired, Repaired, Verified, record
 from ._status import Status, status_of
@@ -16,7 +18,19 @@ from ._status import Status, status_of
 class Upkeep(Handle):
     def status(self) -> Status:
         """Says what is private, stale or unindexed, and what to run about it."""
-        return status_of(self._native)
+        return status_of(_native.status(self._native))
+
+    def maintain(self, functions: Mapping[str, BatchFunction] | None = None, *, older_than: Age = "7d") -> Status:
+        """Runs the `sync`, `optimize`, `refresh` and `expire` that `status` advises, and returns the status after that.
+
+        It leaves to you what shows or loses values: `publish`, `unpublish`, `repair` and settling a doubt.
+
+        Args:
+            functions: As for `refresh`.
+            older_than: As for `expire`.
+        """
+        request, fingerprint = _function.by_column(functions, parallel=False, resume=True)
+        return status_of(_native.maintain(self._native, request, fingerprint, _arguments.age("older_than", older_than)))
 
     def publish(self, columns: Names | None = None, *, on_engine: OnEngine | None = None) -> Commit:
         """Shows these private columns, or all, to every engine. Their later changes are written through.

@@ -118,15 +118,24 @@ fn refresh(
     engine: Option<Engine>,
 ) -> PyResult<Commit> {
     table.write(py, move |table, call| {
-        let mut all = resume.into_iter().fold(Functions::default(), Functions::resumable);
-        for (column, function, code) in functions {
-            all = all.with(&column, function.bind(call)).fingerprint(column, code);
-        }
+        let all = bound(functions, resume, call);
         match engine {
             Some(engine) => engine.refresh(call, &table, all),
             None => table.refresh(&all),
         }
     })
+}
+
+/// Each function has its column before it, and the name of its code after it.
+pub fn bound(
+    functions: Vec<(String, Function, String)>,
+    resume: Option<String>,
+    call: &std::sync::Arc<crate::call::Call>,
+) -> Functions {
+    let start = resume.into_iter().fold(Functions::default(), Functions::resumable);
+    functions
+        .into_iter()
+        .fold(start, |all, (column, function, code)| all.with(&column, function.bind(call)).fingerprint(column, code))
 }
 
 #[derive(FromPyObject, IntoPyObject)]

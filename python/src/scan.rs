@@ -81,7 +81,7 @@ impl Scan {
     }
 
     fn metadata_location(&self) -> String {
-        self.0.metadata_location().to_owned()
+        self.0.address()
     }
 
     /// The number and the rows of each file that it reads.

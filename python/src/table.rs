@@ -115,23 +115,25 @@ fn schema(py: Python<'_>, table: &Table) -> PyResult<Stream> {
 
 #[derive(IntoPyObject)]
 struct Description {
-    uuid: String,
+    format: &'static str,
+    identity: String,
     location: String,
     metadata_location: String,
-    format_version: u8,
-    properties: Vec<(String, String)>,
+    format_version: Option<u8>,
+    properties: BTreeMap<String, String>,
 }
 
 #[pyfunction]
 fn describe(py: Python<'_>, table: &Table) -> PyResult<Description> {
     table.quick(py, |table| {
-        let metadata = table.metadata()?;
+        let icestitch::Description { format, format_version, identity, location, properties, .. } = table.describe()?;
         Ok(Description {
-            uuid: metadata.uuid().to_owned(),
-            location: metadata.location().to_owned(),
+            format,
+            format_version,
+            identity,
+            location,
             metadata_location: table.metadata_location()?,
-            format_version: metadata.format_version(),
-            properties: metadata.properties().iter().map(|(name, value)| (name.clone(), value.clone())).collect(),
+            properties,
         })
     })
 }

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use crate::engine::Engine;
 use crate::table::{Commit, Table, Version};
 
-crate::export!(restore, expire, publish, optimize);
+crate::export!(maintain, restore, expire, publish, optimize);
 
 #[pyfunction]
 fn restore(py: Python<'_>, table: &Table, version: Version, discard_other_writes: bool) -> PyResult<Commit> {
@@ -37,6 +37,20 @@ impl Age {
 fn expire(py: Python<'_>, table: &Table, older_than: Age, grace: Age, dry_run: bool) -> PyResult<String> {
     table.report(py, move |table| {
         table.expire(ExpireOptions::default().older_than(older_than.parse()?).grace(grace.parse()?).dry_run(dry_run))
+    })
+}
+
+#[pyfunction]
+fn maintain(
+    py: Python<'_>,
+    table: &Table,
+    functions: Vec<(String, crate::data::Function, String)>,
+    resume: Option<String>,
+    older_than: Age,
+) -> PyResult<String> {
+    table.watch(py, move |table, call| {
+        let expiry = ExpireOptions::default().older_than(older_than.parse()?);
+        crate::table::json(&table.maintain(&crate::columns::bound(functions, resume, call), expiry)?)
     })
 }
 

@@ -1,5 +1,6 @@
 """What Spark needs beside the pyspark package: a Java runtime and Iceberg's jars."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -52,3 +53,24 @@ def jar(artifact: str) -> Path:
 def jars() -> list[Path]:
     """Returns the jars for Spark's class path, fetching those that are missing."""
     return [jar(artifact) for artifact in JARS]
+
+
+def with_dependencies(name: str, artifacts: list[str]) -> list[Path]:
+    """Returns the jars of some artifacts, such as `group:name:version:classifier`, and of all that they need."""
+
+    def fetch(folder: Path) -> None:
+        folder.mkdir()
+        tags = ["groupId", "artifactId", "version", "classifier"]
+        parts = (zip(tags, artifact.split(":"), strict=False) for artifact in artifacts)
+        needs = ("".join(f"<{tag}>{text}</{tag}>" for tag, text in part) for part in parts)
+        (folder / "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>io.icestitch</groupId><artifactId>testbed</artifactId>"
+            f"<version>1</version><dependencies>{''.join(f'<dependency>{need}</dependency>' for need in needs)}"
+            "</dependencies></project>"
+        )
+        copy = ["dependency:copy-dependencies", "-DincludeScope=runtime", f"-DoutputDirectory={folder}"]
+        environment = {**os.environ, "JAVA_HOME": str(java_home())}
+        run_quietly([maven(), "--batch-mode", "--file", folder / "pom.xml", *copy], environment)
+
+    digest = hashlib.sha256(" ".join(artifacts).encode()).hexdigest()[:8]
+    return sorted(cached(CACHE / f"{name}-{digest}", fetch).glob("*.jar"))

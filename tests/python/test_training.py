@@ -134,4 +134,4 @@ def test_an_epoch_resumes_at_any_batch(table, options):
 
 def test_a_resumed_epoch_does_not_read_the_earlier_batches(table, warehouse):
     next(path for path in warehouse.glob("ml/t/data/*.parquet") if pq.read_table(path)["id"][0].as_py() == 0).unlink()
-    assert next(table.scan().batches(10, start=3))["id"].to_pylist() == list(range(30, 40))
+    assert next(table.scan().batches(10, start=3, buffer_rows=50))["id"].to_pylist() == list(range(30, 40))

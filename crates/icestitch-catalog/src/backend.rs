@@ -5,6 +5,7 @@ use std::sync::Arc;
 use icestitch_metadata::{NewTable, Requirement, Update};
 use icestitch_storage::{Operation, Phase, Properties, Storage};
 
+use crate::error::CHANGED;
 use crate::options::{Kind, redact};
 use crate::{Error, LoadedTable, Result, TableName};
 
@@ -56,4 +57,24 @@ pub(crate) trait Backend: Send + Sync {
     /// The namespaces one level below `parent`, each with all of its levels.
     fn namespaces(&self, parent: &[String]) -> Result<Vec<Vec<String>>>;
     fn tables(&self, namespace: &[String]) -> Result<Vec<TableName>>;
+}
+
+/// Sends a commit. A conflict that comes again and again while the table stays the same is a refusal.
+pub(crate) fn unless_refused<T>(is_stale: impl Fn() -> bool, mut send: impl FnMut() -> Result<T>) -> Result<T> {
+    // Some catalogs report a conflict while another commit is still under way.
+    let mut pauses_ms = [50, 400].into_iter();
+    loop {
+        match (send(), pauses_ms.next()) {
+            (Err(Error::Conflict(_)), Some(pause)) if !is_stale() => {
+                std::thread::sleep(std::time::Duration::from_millis(pause))
+            }
+            (Err(Error::Conflict(cause)), None) if !is_stale() => {
+                let cause = cause.split_once(CHANGED).map_or(&*cause, |(_, said)| said);
+                return Err(Error::Failed(format!(
+                    "the catalog refuses the commit, though the table has not changed: {cause}"
+                )));
+            }
+            (outcome, _) => return outcome,
+        }
+    }
 }

@@ -2,6 +2,8 @@
 
 use crate::TableName;
 
+pub(crate) const CHANGED: &str = " was changed by someone else: ";
+
 /// The result of a catalog call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -61,7 +63,7 @@ impl Error {
     }
 
     pub(crate) fn conflict(table: impl ToString, cause: impl ToString) -> Self {
-        Self::Conflict(format!("the table {} was changed by someone else: {}", table.to_string(), cause.to_string()))
+        Self::Conflict(format!("the table {}{CHANGED}{}", table.to_string(), cause.to_string()))
     }
 
     pub(crate) fn not_built(subject: impl std::fmt::Display, feature: &str) -> Self {

@@ -6,7 +6,8 @@ use icestitch_metadata::{NewTable, Requirement};
 use icestitch_storage::Storage;
 use serde_json::json;
 
-use crate::backend::{Backend, Commit, swap};
+use crate::address::Address;
+use crate::backend::{Backend, Commit, swap, unless_refused};
 use crate::{Error, LoadedTable, Result, TableName, table};
 
 /// An engine's own access to one table, such as Iceberg's `TableOperations`.
@@ -30,7 +31,7 @@ impl Backend for Hosted {
     fn load(&self, storage: &Storage, _: &TableName, known: Option<&LoadedTable>) -> Result<LoadedTable> {
         let location = self.0.metadata_location()?;
         known
-            .filter(|known| known.metadata_location == location)
+            .filter(|known| known.metadata_location == Address::parse(&location).file)
             .cloned()
             .map_or_else(|| table::read(storage, location), Ok)
     }
@@ -40,7 +41,9 @@ impl Backend for Hosted {
         requirements.push(Requirement::AssertTableUuid { uuid: commit.base.metadata.uuid().to_owned() });
         requirements.dedup();
         let request = json!({"requirements": requirements, "updates": commit.updates}).to_string();
-        let location = swap(storage, name, || self.0.commit(&commit.base.metadata_location, &request))?;
+        let base = &commit.base.metadata_location;
+        let is_stale = || self.0.metadata_location().is_ok_and(|now| now != *base);
+        let location = unless_refused(is_stale, || swap(storage, name, || self.0.commit(base, &request)))?;
         table::read(storage, location).map_err(Error::unknown)
     }
 

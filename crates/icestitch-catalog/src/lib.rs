@@ -27,6 +27,7 @@
 #![deny(unsafe_code)]
 #![cfg_attr(not(all(feature = "sqlite", feature = "postgres", feature = "rest")), allow(dead_code, unused_variables))]
 
+mod address;
 mod backend;
 mod catalog;
 mod committed;

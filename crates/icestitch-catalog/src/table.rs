@@ -7,6 +7,7 @@ use std::sync::Arc;
 use icestitch_metadata::TableMetadata;
 use icestitch_storage::{Properties, Storage, normalize};
 
+use crate::address::Address;
 use crate::{Result, committed, metadata_file};
 
 /// A table as one metadata file describes it. Clones are cheap.
@@ -36,13 +37,24 @@ impl fmt::Debug for TableSession {
 }
 
 impl LoadedTable {
-    pub(crate) fn new(metadata: impl Into<Arc<TableMetadata>>, metadata_location: String, storage: Storage) -> Self {
+    /// A table that no catalog has said anything about.
+    pub fn new(metadata: impl Into<Arc<TableMetadata>>, metadata_location: String, storage: Storage) -> Self {
         Self { metadata: metadata.into(), metadata_location, storage, doubt: None, session: None }
     }
 
     /// Whether it is from [`Catalog::stage_table`](crate::Catalog::stage_table), and in no catalog or file yet.
     pub fn is_staged(&self) -> bool {
         self.metadata_location.is_empty()
+    }
+
+    /// The same table at an [address](Self::address) or in a metadata file, which may be an earlier one.
+    pub fn at_address(&self, address: &str) -> Result<Self> {
+        let address = Address::parse(address);
+        if address.file == self.metadata_location {
+            return Ok(self.clone());
+        }
+        let metadata = Arc::new(address.read(&self.storage, || Ok(self.clone()))?);
+        Ok(Self { metadata, metadata_location: address.file.to_owned(), ..self.clone() })
     }
 
     /// The table as it is now, going by the folder of one of its metadata files, which may itself be gone.
@@ -67,12 +79,17 @@ pub(crate) fn open(storage: &Storage, metadata_file_or_folder: &str) -> Result<L
         }
         _ => metadata_file_or_folder.to_owned(),
     };
+    if Address::parse(&given).file != given {
+        return read(storage, given);
+    }
     let found = committed::find(storage, &given)?;
     Ok(LoadedTable { doubt: found.doubt, ..read(storage, found.location)? })
 }
 
 pub(crate) fn read(storage: &Storage, metadata_location: String) -> Result<LoadedTable> {
-    let metadata = metadata_file::read(storage, &metadata_location)?;
+    let address = Address::parse(&metadata_location);
+    let metadata = address.read(storage, || LoadedTable::newest_beside(storage, address.file))?;
+    let metadata_location = address.file.to_owned();
     let storage = follow_move(storage, &metadata, &metadata_location)?;
     Ok(LoadedTable::new(metadata, metadata_location, storage))
 }

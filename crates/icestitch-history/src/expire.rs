@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use icestitch_iceberg::{Handle, MetadataChange, View, has_stray_properties, update_copies};
+use icestitch_lake::Removed;
 use icestitch_metadata::{Requirement, Snapshot, TableMetadata, Update};
 use icestitch_scan::{Error, Progress, Result, Workers, file_name};
 use serde::Serialize;
 
-use crate::Listing;
 use crate::reachable::{Files, Reachable};
-use crate::retention::{Keep, Retention, millis_before, unused_schemas};
-use crate::sweep::Orphans;
+use crate::retention::{DEFAULT_AGE, Keep, Retention, millis_before, unused_schemas};
+use crate::sweep::{Listing, Orphans};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(3 * 24 * 3600);
 /// How often the files in use are listed afresh, because another expiry deleted some of their manifests.
@@ -74,8 +74,16 @@ impl fmt::Display for Expired {
 pub type OnDenial<'a> = &'a dyn Fn(Error) -> Result<()>;
 
 pub fn expire(table: &Handle, options: ExpireOptions) -> Result<Expired> {
+    if let Some(lake) = table.lake() {
+        let ExpireOptions { older_than, grace, dry_run } = options;
+        let Removed { roots, files } =
+            lake.expire(older_than.unwrap_or(DEFAULT_AGE), grace.unwrap_or(DEFAULT_GRACE), dry_run)?;
+        let (bytes, files) =
+            (files.iter().map(|file| file.size).sum(), files.into_iter().map(|file| file.location).collect());
+        return Ok(Expired { snapshots: roots as usize, schemas: 0, files, bytes, dry_run });
+    }
     let warn = |error: Error| {
-        table.observer().warn(&format!("some files could not be deleted: {error}"));
+        table.observer().warn(&format!("some files could not be found or deleted: {error}"));
         Ok(())
     };
     expire_all(table, options, Keep::Age(options.older_than), &warn)
@@ -140,6 +148,10 @@ fn expire_once(table: &Handle, options: ExpireOptions, keep: Keep, on_denial: On
         table.observer().warn(&format!("{count} old snapshots were kept to follow moved rows by; `sync` frees them"));
     }
 
+    let limits = (retention.cutoff_ms, millis_before(now_ms, options.grace.unwrap_or(DEFAULT_GRACE)));
+    if removed.is_empty() && !listing.has_any_until(limits.0.max(limits.1)) {
+        return Ok(Expired { dry_run: options.dry_run, ..Expired::default() });
+    }
     let (after, mut reachable) = match options.dry_run {
         true => with_reachable(Arc::new(without(&planned, &removed, now_ms)?))?,
         false => newest_with_reachable(table)?,
@@ -150,7 +162,13 @@ fn expire_once(table: &Handle, options: ExpireOptions, keep: Keep, on_denial: On
     let mut files = reachable.others_of(&planned, &expired)?;
     let schemas = remove_schemas(table, &after, &reachable, options.dry_run)?;
 
-    let limits = (retention.cutoff_ms, millis_before(now_ms, options.grace.unwrap_or(DEFAULT_GRACE)));
+    // Those that left the log with their snapshots need no listing.
+    let logged = planned
+        .metadata()
+        .metadata_log()
+        .iter()
+        .filter(|entry| entry.timestamp_ms <= limits.0 && !reachable.contains(&entry.metadata_file));
+    files.extend(logged.filter(|_| !listing.is_complete).map(|entry| (entry.metadata_file.clone(), 0)));
     reachable.add(files.keys().chain([&planned.table().metadata_location]));
     let mut orphans = listing.orphans(&after, &reachable, limits, &**table.observer())?;
     if !options.dry_run && !orphans.strays.is_empty() {

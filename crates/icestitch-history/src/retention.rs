@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
-use icestitch_iceberg::{BRANCH, Change, DETACHED, History, SideVersions, State, View, side_of, tagged_side};
+use icestitch_iceberg::{
+    BRANCH, Change, DETACHED, History, SideVersions, State, View, side_of, tagged_side, whole_number,
+};
 use icestitch_metadata::{MAIN_BRANCH, RefKind, Snapshot, TableMetadata};
-use icestitch_scan::{Error, ReadContext, Result};
+use icestitch_scan::{ReadContext, Result};
 
-const DEFAULT_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
-const MAX_AGE: &str = "history.expire.max-snapshot-age-ms";
-const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
+pub(crate) const DEFAULT_AGE: Duration = Duration::from_secs(7 * 24 * 3600);
+pub(crate) const MAX_AGE: &str = "history.expire.max-snapshot-age-ms";
+pub(crate) const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
 
 /// Which versions stay, besides the newest and those that tags and branches name.
 #[derive(Clone, Copy)]
@@ -40,17 +42,20 @@ impl Retention {
             Keep::Age(age) => (
                 millis_before(
                     now_ms,
-                    age.max(setting(table, MAX_AGE)?.map(Duration::from_millis)).unwrap_or(DEFAULT_AGE),
+                    age.max(whole_number(table, MAX_AGE)?.map(Duration::from_millis)).unwrap_or(DEFAULT_AGE),
                 ),
                 None,
             ),
             Keep::Since(version) => (now_ms, Some(version)),
         };
-        let least = setting(table, MIN_SNAPSHOTS)?.map_or(1, |least| least as usize);
+        let least = whole_number(table, MIN_SNAPSHOTS)?.unwrap_or(1);
         let is_recent =
             |any: &&Snapshot| first.map_or(any.timestamp_ms > cutoff_ms, |first| any.sequence_number >= first);
         // Versions must stay readable. The head of `main` is not one if the side branch has moved on since.
         let mut versions: Vec<&Snapshot> = table.snapshots().filter(is_recent).collect();
+        if versions.len() == table.snapshots().len() {
+            return Ok(Self { snapshots: versions.iter().map(|any| any.id).collect(), awaiting_sync: 0, cutoff_ms });
+        }
         let side_head = view.side().map(|side| &side.snapshot);
         // After a rollback, the side branch's own `main` is another one, which `restore` is offered to go back to.
         let mut pairs = vec![(view.main_id(), side_head), (None, side_head)];
@@ -128,15 +133,6 @@ fn history_needed(view: &View, pairs: &[(Option<i64>, &Snapshot)], kept: &HashSe
         }
     }
     Ok(needed.into_iter().collect())
-}
-
-fn setting(table: &TableMetadata, name: &str) -> Result<Option<u64>> {
-    let parse = |text: &str| {
-        text.trim()
-            .parse()
-            .map_err(|_| Error::argument(format!("the table property {name} must be a whole number, not {text:?}")))
-    };
-    table.property(name).map(parse).transpose()
 }
 
 /// The schemas that no kept snapshot, partition spec or equality delete needs.

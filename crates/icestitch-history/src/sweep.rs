@@ -11,7 +11,10 @@ use icestitch_storage::{Entry, ErrorKind, normalize};
 use crate::expire::OnDenial;
 use crate::reachable::{Files, Reachable};
 
-pub struct Listing(Vec<Entry>);
+pub struct Listing {
+    entries: Vec<Entry>,
+    pub(crate) is_complete: bool,
+}
 
 /// The files that nothing refers to.
 #[derive(Default)]
@@ -46,10 +49,17 @@ impl Listing {
     /// The files in the table's own folders. A folder that other tables may share is left out.
     pub fn of(view: &View, on_denial: OnDenial) -> Result<Self> {
         let (home, locations) = (normalize(view.metadata().location()), Locations::of(view.metadata()));
-        let mut entries = Vec::new();
+        let (mut entries, mut is_complete) = (Vec::new(), true);
         for folder in [locations.data_folder(), locations.metadata_folder()] {
-            if inside(&normalize(folder), &home).is_some() {
-                entries.extend(view.storage().list(folder)?);
+            if is_complete && inside(&normalize(folder), &home).is_some() {
+                match view.storage().list(folder) {
+                    // The buckets of S3 Tables have no listing.
+                    Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Other) => {
+                        on_denial(error.into())?;
+                        is_complete = false;
+                    }
+                    listed => entries.extend(listed?),
+                }
             }
         }
         for family in view.families()?.all.iter().filter(|family| family.settings.location.is_some()) {
@@ -58,11 +68,15 @@ impl Listing {
                 listed => entries.extend(listed?),
             }
         }
-        Ok(Self(entries))
+        Ok(Self { entries, is_complete })
+    }
+
+    pub(crate) fn has_any_until(&self, limit_ms: i64) -> bool {
+        self.entries.iter().any(|entry| millis(entry.modified) <= limit_ms)
     }
 
     pub(crate) fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.0.iter().map(|entry| (file_name(&entry.location), entry.size))
+        self.entries.iter().map(|entry| (file_name(&entry.location), entry.size))
     }
 
     /// Superseded metadata files up to `cutoff_ms`, and other files up to `grace_ms` that are not `reachable`.
@@ -73,8 +87,13 @@ impl Listing {
         (cutoff_ms, grace_ms): (i64, i64),
         observer: &dyn Observer,
     ) -> Result<Orphans> {
-        let unknown = self.0.iter().filter(|entry| !reachable.contains(&entry.location) && is_ours_to_delete(entry));
-        let (metadata_files, others): (Vec<_>, Vec<_>) = unknown.partition(|entry| is_metadata_file(&entry.location));
+        let unknown =
+            self.entries.iter().filter(|entry| !reachable.contains(&entry.location) && is_ours_to_delete(entry));
+        let (mut metadata_files, others): (Vec<_>, Vec<_>) =
+            unknown.partition(|entry| is_metadata_file(&entry.location));
+        // A young one is read only to make sure that the other strays are this table's.
+        let has_strays = others.iter().any(|entry| millis(entry.modified) <= grace_ms);
+        metadata_files.retain(|entry| has_strays || millis(entry.modified) <= cutoff_ms);
         let headers = view.readers().map(&metadata_files, |entry| {
             let read = view.storage().uncached().read(&entry.location);
             Ok(match read.map(|json| TableMetadata::parse(&json)) {

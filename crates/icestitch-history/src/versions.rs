@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use foldhash::{HashMap, HashSet};
 use icestitch_iceberg::{Handle, SideVersions, View, read_list, side_of, summary};
+use icestitch_lake::Event;
 use icestitch_metadata::{MAIN_BRANCH, ManifestContent, Snapshot};
 use icestitch_scan::{Columns, Error, Ids, ReadContext, Result};
 use serde::Serialize;
@@ -40,6 +41,13 @@ fn as_rfc3339<S: serde::Serializer>(time: &DateTime<Utc>, to: S) -> Result<S::Ok
 }
 
 pub fn history(handle: &Handle) -> Result<Vec<Version>> {
+    if let Some(lake) = handle.lake() {
+        let version = |Event { number, time, operation }| {
+            let (columns, rows, bytes_written, tags) = Default::default();
+            Version { version: number, time, operation, columns, rows, bytes_written, by_other_engine: true, tags }
+        };
+        return Ok(lake.history()?.into_iter().map(version).collect());
+    }
     let view = View::of_no_version(handle.loaded()?, handle.dialect())?;
     let table = Arc::clone(&view.table().metadata);
     let last = if handle.pinned_at().is_some() { handle.version()? } else { i64::MAX };

@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use icestitch_catalog::{LoadedTable, TableName};
 use icestitch_derived::Host;
-use icestitch_metadata::{Requirement, TableMetadata, Update};
-use icestitch_scan::{Cache, Error, InFile, InputKind, Observer, Reporter, Result};
+use icestitch_lake::Lake;
+use icestitch_metadata::{Requirement, Update};
+use icestitch_scan::{Cache, Error, InputKind, Observer, Reporter, Result};
 use icestitch_storage::{PerProcess, Traffic};
 use parking_lot::Mutex;
 
 use crate::catalog_error::catalog_error;
 use crate::clean_up::watch_for_expiry;
 use crate::dialect::Dialect;
-use crate::version::{At, View};
+use crate::version::{At, View, version_of};
 
 /// An Iceberg table. A handle from a catalog always works on the newest version.
 ///
@@ -23,6 +24,8 @@ use crate::version::{At, View};
 pub struct Handle {
     shared: Arc<Shared>,
     reporter: Reporter,
+    /// Set for a table of another format.
+    lake: Option<Lake>,
 }
 
 struct Shared {
@@ -49,7 +52,27 @@ impl Handle {
         dialect: &'static dyn Dialect,
     ) -> Self {
         let shared = Shared { catalog, opened, at: None, state: PerProcess::new(), cache: PerProcess::new(), dialect };
-        Self { shared: Arc::new(shared), reporter: Reporter::default() }
+        Self { shared: Arc::new(shared), reporter: Reporter::default(), lake: None }
+    }
+
+    /// A handle on a table of another format. It reads as any table does, and only its derived data can be written.
+    pub fn of_lake(lake: Lake, dialect: &'static dyn Dialect) -> Result<Self> {
+        let (opened, reporter) = (View::of_lake(lake.current()?, dialect)?.table().clone(), lake.reporter().clone());
+        Ok(Self { lake: Some(lake), reporter, ..Self::new(None, opened, dialect) })
+    }
+
+    pub fn lake(&self) -> Option<&Lake> {
+        self.lake.as_ref()
+    }
+
+    /// Refuses `what` if the table is of another format.
+    pub fn require_iceberg(&self, what: &str) -> Result<()> {
+        self.lake.as_ref().map_or(Ok(()), |lake| {
+            Err(Error::Unsupported(format!(
+                "this is a {} table, which icestitch only reads and indexes; {what} needs an Iceberg table",
+                lake.format()
+            )))
+        })
     }
 
     /// Loads a table from a catalog.
@@ -65,7 +88,10 @@ impl Handle {
 
     /// A handle that starts from the last version that this one saw, as a forked process then does too.
     pub fn reopened(&self) -> Self {
-        let latest = self.state().latest.clone().unwrap_or_else(|| self.shared.opened.clone());
+        if self.lake.is_some() {
+            return self.clone();
+        }
+        let latest = self.last_loaded();
         Self::new(self.shared.catalog.clone(), latest, self.dialect()).with_observer(Arc::clone(self.observer()))
     }
 
@@ -85,11 +111,15 @@ impl Handle {
     /// The same table, with progress and warnings going to `observer`.
     #[must_use]
     pub fn with_observer(&self, observer: Arc<dyn Observer>) -> Self {
-        Self { shared: Arc::clone(&self.shared), reporter: self.reporter.with_observer(observer) }
+        let lake = self.lake.as_ref().map(|lake| lake.with_observer(Arc::clone(&observer)));
+        Self { shared: Arc::clone(&self.shared), reporter: self.reporter.with_observer(observer), lake }
     }
 
     /// A read-only handle on the table as it was at a version, a tag or a time.
     pub fn at(&self, at: impl Into<At>) -> Result<Self> {
+        if let Some(lake) = &self.lake {
+            return Self::of_lake(lake.at(version_of(lake, at.into())?)?, self.dialect());
+        }
         let (at, opened) = (Some(at.into()), self.loaded()?);
         let shared = Shared {
             catalog: self.shared.catalog.clone(),
@@ -99,8 +129,11 @@ impl Handle {
             cache: PerProcess::new(),
             dialect: self.dialect(),
         };
-        let table =
-            Self { shared: Arc::new(shared), reporter: Reporter::default().with_observer(Arc::clone(self.observer())) };
+        let table = Self {
+            shared: Arc::new(shared),
+            reporter: Reporter::default().with_observer(Arc::clone(self.observer())),
+            lake: None,
+        };
         table.view()?;
         Ok(table)
     }
@@ -146,19 +179,30 @@ impl Handle {
 
     /// The table as derived data sees it.
     pub fn host(&self) -> Arc<dyn Host> {
-        Arc::new(self.clone())
+        match &self.lake {
+            Some(lake) => Arc::new(lake.clone()),
+            None => Arc::new(self.clone()),
+        }
     }
 
     fn state(&self) -> parking_lot::MutexGuard<'_, State> {
         self.shared.state.get().lock()
     }
 
+    /// The metadata that it last loaded or committed.
+    pub fn last_loaded(&self) -> LoadedTable {
+        self.state().latest.clone().unwrap_or_else(|| self.shared.opened.clone())
+    }
+
     /// The newest metadata, or that of the moment when a read-only handle was made.
     pub fn loaded(&self) -> Result<LoadedTable> {
+        if self.lake.is_some() {
+            return Ok(self.view()?.table().clone());
+        }
         let (Some((catalog, name)), None) = (&self.shared.catalog, &self.shared.at) else {
             return Ok(self.watched(self.shared.opened.clone()));
         };
-        let known = self.state().latest.clone().unwrap_or_else(|| self.shared.opened.clone());
+        let known = self.last_loaded();
         let latest = catalog.reload(name, &known).map_err(catalog_error)?;
         self.state().latest = Some(latest.clone());
         Ok(self.watched(latest))
@@ -170,6 +214,12 @@ impl Handle {
     }
 
     pub fn view(&self) -> Result<Arc<View>> {
+        if let Some(now) = self.lake.as_ref().map(Lake::current).transpose()? {
+            let known =
+                self.state().view.clone().filter(|view| view.lake().is_some_and(|then| Arc::ptr_eq(then, &now)));
+            let view = known.map_or_else(|| View::of_lake(now, self.dialect()).map(Arc::new), Ok)?;
+            return Ok(Arc::clone(self.state().view.insert(view)));
+        }
         let table = self.loaded()?;
         if let Some(doubt) = &table.doubt {
             self.warn_once(doubt);
@@ -207,6 +257,7 @@ impl Handle {
     }
 
     fn writable(&self) -> Result<&(icestitch_catalog::Catalog, TableName)> {
+        self.require_iceberg("a write to rows, columns, properties or tags")?;
         let cause = match (&self.shared.catalog, &self.shared.at) {
             (Some(catalog), None) => return Ok(catalog),
             (_, Some(_)) => "it shows an earlier version; write to the table itself, or `restore` that version",
@@ -223,15 +274,13 @@ impl Handle {
         Ok(())
     }
 
-    /// The version that was current in the metadata file at `location`.
+    /// The version that was current in a metadata file, or that has this [address](View::address).
     pub fn view_in(&self, location: &str) -> Result<Arc<View>> {
         let newest = self.view()?;
-        if newest.table().metadata_location == location && self.pinned_at().is_none() {
+        let planned = newest.table().at_address(location).map_err(catalog_error)?;
+        if planned.metadata_location == newest.table().metadata_location && self.pinned_at().is_none() {
             return Ok(newest);
         }
-        let mut planned = newest.table().clone();
-        planned.metadata = Arc::new(TableMetadata::parse(&planned.storage.read(location)?).in_file(location)?);
-        location.clone_into(&mut planned.metadata_location);
         View::current(self.watched(planned), self.dialect()).map(Arc::new)
     }
 }

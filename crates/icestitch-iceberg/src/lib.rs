@@ -6,7 +6,6 @@
 
 mod budget;
 mod catalog_error;
-mod changes;
 mod clean_up;
 mod commit;
 mod dialect;
@@ -28,7 +27,6 @@ mod write;
 
 pub use budget::{MEMORY_VARIABLE, budget};
 pub use catalog_error::catalog_error;
-pub use changes::Changes;
 pub use clean_up::{ERASURES, SWEPT_UNTIL, is_metadata_file, require_unswept, swept_until};
 pub use commit::{
     Draft, MainChange, MetadataChange, keep_later_publishes, record_publish, require_families_of, retain_artifacts,
@@ -54,11 +52,12 @@ pub use spill::{Dealt, Hit, Hits, Matches, Runs, RunsBuilder, Spill, Store, byte
 pub use sync::{keep_artifacts_fresh, repair_branch, sync_sets, synced_view};
 pub use times::{parse_age, parse_time};
 pub use version::{
-    At, BRANCH, BRANCH_PROPERTY, DETACHED, Families, Family, FamilyMode, ForeignCommits, Listed, ListedDelete, Loss,
-    MainFile, MainSnapshot, NEVER_MS, Publicity, Recipe, Recipes, SHARED, Settings, Side, SideFile, SideVersions,
-    StoredFamily, Trail, View, ViewReader, bundle_files, column_property, copies, detached_tag, field_named,
-    has_stray_properties, is_marked_shared, locations_for, read_entries, read_list, side_of, side_tag, storage_for,
-    summary, tagged_side, with_inputs, writer_options, writer_options_for,
+    At, BRANCH, BRANCH_PROPERTY, DELETES_OLD_METADATA, DETACHED, Families, Family, FamilyMode, ForeignCommits, Listed,
+    ListedDelete, Loss, MERGES_MANIFESTS, MainFile, MainSnapshot, NEVER_MS, Publicity, Recipe, Recipes, SHARED,
+    Settings, Side, SideFile, SideVersions, StoredFamily, Trail, View, ViewReader, bundle_files, column_property,
+    copies, detached_tag, field_named, flag, has_stray_properties, is_marked_shared, locations_for, read_entries,
+    read_list, side_of, side_tag, storage_for, summary, tagged_side, unfollowed_properties, whole_number, with_inputs,
+    writer_options, writer_options_for,
 };
 pub use write::{
     BaseWriter, ColumnFileWriter, FamilyFiles, Kept, ParquetFile, ROWS_PER_FILE, describe_written, file_limits,

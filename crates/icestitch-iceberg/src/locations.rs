@@ -5,8 +5,13 @@ use icestitch_scan::{COLUMN_FOLDER, PUFFIN_FOLDER};
 use icestitch_storage::local_path;
 use uuid::Uuid;
 
+use crate::version::flag;
+
 pub struct Locations {
     data: String,
+    /// Random folders between the data folder and base files, by which an object store spreads its load.
+    spread: String,
+    has_partition_folders: bool,
     metadata: String,
     column_files: String,
     blobs: String,
@@ -19,7 +24,21 @@ impl Locations {
             None => format!("{}/{default}", table.location().trim_end_matches('/')),
         };
         let (data, metadata) = (folder("write.data.path", "data"), folder("write.metadata.path", "metadata"));
+        let (is_spread, bits) = (
+            flag(table, "write.object-storage.enabled") == Some(true),
+            format!(
+                "{:064b}",
+                icestitch_scan::Stamp::of(table.uuid()).with_number(table.last_sequence_number()).number() as u64
+            ),
+        );
         Self {
+            // All that is planned on one version has one prefix, so that the files of a write keep their order.
+            spread: if is_spread {
+                format!("{}/{}/{}/{}/", &bits[44..48], &bits[48..52], &bits[52..56], &bits[56..])
+            } else {
+                String::new()
+            },
+            has_partition_folders: !is_spread || flag(table, "write.object-storage.partitioned-paths") != Some(false),
             column_files: format!("{data}/{COLUMN_FOLDER}"),
             blobs: format!("{data}/{PUFFIN_FOLDER}"),
             data,
@@ -42,8 +61,9 @@ impl Locations {
 
     /// A data or delete file of `main`. Files of one commit are read in the order of `ordinal` within a partition.
     pub fn base_file(&self, partition: &str, ordinal: usize, suffix: &str) -> String {
+        let partition = if self.has_partition_folders { partition } else { "" };
         let separator = if partition.is_empty() { "" } else { "/" };
-        format!("{}/{partition}{separator}{ordinal:07}-{}{suffix}.parquet", self.data, Uuid::new_v4())
+        format!("{}/{}{partition}{separator}{ordinal:07}-{}{suffix}.parquet", self.data, self.spread, Uuid::new_v4())
     }
 
     pub fn column_file(&self) -> String {

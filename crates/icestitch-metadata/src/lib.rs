@@ -27,6 +27,7 @@ mod manifest;
 mod partition;
 mod table;
 
+pub use avro::read_avro;
 pub use icestitch_schema::*;
 pub use manifest::{
     Content, DataFile, EntryStatus, FieldSummary, FileFormat, ManifestContent, ManifestEntry, ManifestFile,

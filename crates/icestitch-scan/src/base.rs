@@ -128,6 +128,12 @@ impl DeleteFile {
         Self { file, kind, positions: OnceLock::new(), values: OnceLock::new() }
     }
 
+    /// Positions that the table's own metadata lists. `name` must differ between two lists for one base file.
+    pub fn of_positions(name: &str, positions: RoaringTreemap) -> Self {
+        let file = Self::new(BaseFile::new(name, 0, positions.len()), DeleteKind::OwnPositions);
+        Self { positions: HashMap::from_iter([(String::new(), positions)]).into(), ..file }
+    }
+
     /// Its path and, since one Puffin file can hold many deletion vectors, its offset.
     pub fn identity(&self) -> (&str, Option<u64>) {
         (self.file.path(), if let DeleteKind::Vector(bytes) = &self.kind { Some(bytes.start) } else { None })

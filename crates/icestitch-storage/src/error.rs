@@ -9,7 +9,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The file or its bucket does not exist.
+    /// The file does not exist.
     NotFound,
     /// The file does not exist, and an [expiry check](crate::Storage::with_expiry_check) says that clean-up took it.
     Expired,
@@ -23,7 +23,7 @@ pub enum ErrorKind {
     Truncated,
     /// The disk or the quota is full.
     Full,
-    /// A location, a range or a setting cannot be used.
+    /// A location, its bucket, a range or a setting cannot be used.
     Invalid,
     /// Anything else.
     Other,

@@ -42,7 +42,11 @@ impl Stores {
     pub(crate) fn exists(&self, object: Object<'_>) -> Result<bool> {
         refuse(object)
     }
-    pub(crate) fn list(&self, folder: Object<'_>) -> Result<Vec<Entry>> {
+    pub(crate) fn write_new(&self, object: Object<'_>, _: Bytes) -> Result<bool> {
+        refuse(object)
+    }
+
+    pub(crate) fn list(&self, folder: Object<'_>, _: bool) -> Result<Vec<Entry>> {
         refuse(folder)
     }
 }

@@ -199,6 +199,23 @@ impl Storage {
         writer.finish().map(drop)
     }
 
+    /// Writes a whole file durably unless one is there, and says whether it did. Of two racing calls, one does.
+    pub fn write_new(&self, location: &str, contents: Bytes) -> Result<bool> {
+        self.observed(Operation::Write, location, || {
+            self.counters().requests.add(1);
+            self.counters().bytes_written.add(contents.len() as u64);
+            self.at(location, Access::Create, |place, resolved| match place {
+                Place::Local(path) => {
+                    Draft::write_new(path, &contents).map_err(|error| Error::from_io(resolved, &error))
+                }
+                Place::Remote(object) => self.stores.write_new(object, contents.clone()),
+                Place::Hosted(_) => {
+                    Err(Error::new(ErrorKind::Invalid, resolved, "the engine's storage has no conditional write"))
+                }
+            })
+        })
+    }
+
     /// Copies a file as [`FileWriter::copy_from`] does, and returns its length.
     pub fn copy(&self, from: &str, to: &str) -> Result<u64> {
         let source = self.uncached().open(from)?;
@@ -249,11 +266,21 @@ impl Storage {
 
     /// Every file under the folder `prefix`, at any depth, sorted by location. A missing folder is empty.
     pub fn list(&self, prefix: &str) -> Result<Vec<Entry>> {
+        self.list_to_depth(prefix, true)
+    }
+
+    /// As [`Self::list`], without what is in the folder's own folders.
+    pub fn list_level(&self, prefix: &str) -> Result<Vec<Entry>> {
+        self.list_to_depth(prefix, false)
+    }
+
+    fn list_to_depth(&self, prefix: &str, is_deep: bool) -> Result<Vec<Entry>> {
         let mut entries = self.request(Operation::List, prefix, |place, resolved| match place {
-            Place::Local(path) => local::list(path).map_err(|error| Error::from_io(resolved, &error)),
-            Place::Remote(object) => self.stores.list(object),
+            Place::Local(path) => local::list(path, is_deep).map_err(|error| Error::from_io(resolved, &error)),
+            Place::Remote(object) => self.stores.list(object, is_deep),
             Place::Hosted(host) => host.list(resolved),
         })?;
+        entries.retain(|entry| is_deep || !entry.location.contains('/'));
         let folder = prefix.strip_suffix('/').unwrap_or(prefix);
         for entry in &mut entries {
             entry.location = format!("{folder}/{}", entry.location);

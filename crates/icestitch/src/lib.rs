@@ -30,6 +30,7 @@ mod destination;
 mod erase;
 mod family;
 mod merge;
+mod open;
 mod optimize;
 mod publish;
 mod repair;
@@ -49,17 +50,19 @@ pub use icestitch_derived::{
     ColumnStatistics, Commit, IndexBuild, IndexInfo, IndexKind, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput,
     Queries, Search, SearchMethod, SearchPlan, SearchReport, SearchStep, SearchTask, SearchTaskOutput,
 };
-pub use icestitch_history::{ExpireOptions, Expired, Version};
+pub use icestitch_history::{Changes, ExpireOptions, Expired, Version};
 pub use icestitch_iceberg::{
-    At, Batches, Changes, Epoch, EpochBatches, Family, FamilyMode, Match, Matrix, Scan, ScanFile, ScanPart, Tolerance,
+    At, Batches, Epoch, EpochBatches, Family, FamilyMode, Match, Matrix, Scan, ScanFile, ScanPart, Tolerance,
     format_size, parse_age, parse_size, parse_time,
 };
 pub use icestitch_input as input;
 pub use icestitch_inspect::{Inspection, inspect};
+pub use icestitch_lake::FOLDER_PROPERTY;
 pub use icestitch_metadata as metadata;
 pub use icestitch_scan::{Column, Error, Filter, InputKind, Mistake, Observer, Result, RowFilter};
 pub use icestitch_storage as storage;
 pub use merge::{AsOf, MergeOutput, MergePlan, MergeTask, Merged};
+pub use open::Description;
 pub use optimize::{OptimizeOutput, OptimizePlan, OptimizeTask};
 pub use pq::Metric;
 pub use publish::{PublishOutput, PublishPlan, PublishTask};

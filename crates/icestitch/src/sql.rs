@@ -9,6 +9,7 @@ use icestitch_scan::{Ids, Observer, Result, Silent};
 use icestitch_sql::{ClauseRows, Context, Inlined, MergeRows, SqlOutput, Writes};
 
 use crate::catalog::Catalog;
+use crate::optimize::copy_on_write;
 use crate::rows::{Clauses, append, delete, edit_newest};
 use crate::table::Table;
 use crate::update::{changed_fields, update};
@@ -50,11 +51,12 @@ impl Writes for TableWrites {
     }
 
     fn delete(&self, table: &Handle, condition: &str) -> Result<Commit> {
-        delete(table, condition)
+        delete(table, condition).map(|commit| copy_on_write(table, "write.delete.mode", commit))
     }
 
     fn merge(&self, table: &Handle, plan: &dyn Fn(&Arc<View>) -> Result<MergeRows>) -> Result<Commit> {
-        edit_newest(table, |view, spared| merge_into(table, view, spared, &plan(view)?))
+        let commit = edit_newest(table, |view, spared| merge_into(table, view, spared, &plan(view)?))?;
+        Ok(copy_on_write(table, "write.merge.mode", commit))
     }
 
     fn append(&self, table: &Handle, rows: Box<dyn RecordBatchReader + '_>) -> Result<Commit> {

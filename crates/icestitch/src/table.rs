@@ -14,8 +14,8 @@ use icestitch_derived::{
     ArtifactInfo, ArtifactKind, ArtifactProperties, BlobBatch, BlobInfo, ColumnStatistics, Commit, IndexBuild,
     IndexInfo, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput, Queries, Search, SearchTask, SearchTaskOutput,
 };
-use icestitch_history::{ExpireOptions, Expired, Version, drop_tag, expire, history, tag, tags};
-use icestitch_iceberg::{At, Changes, Dialect, Family, Handle, Match, Scan, get};
+use icestitch_history::{Changes, ExpireOptions, Expired, Version, drop_tag, expire, history, tag, tags};
+use icestitch_iceberg::{At, Dialect, Family, Handle, Match, Scan, get};
 use icestitch_input::Destination;
 use icestitch_metadata::{Schema, TableMetadata};
 use icestitch_scan::{Column, Columns, Error, Observer, Result};
@@ -30,7 +30,9 @@ use crate::destination::{append_destination, merge_destination};
 use crate::erase::erase;
 use crate::family::{drop_family, families, set_family};
 use crate::merge::{MergeOutput, MergePlan, MergeTask, Merged, merge, merge_keys, plan_merge, run_merge_task};
-use crate::optimize::{OptimizeOutput, OptimizePlan, OptimizeTask, optimize, plan_optimize, run_optimize_task};
+use crate::optimize::{
+    OptimizeOutput, OptimizePlan, OptimizeTask, copy_on_write, optimize, plan_optimize, run_optimize_task,
+};
 use crate::publish::{
     PublishOutput, PublishPlan, PublishTask, compact, detach, plan_publish, private_columns, publish, run_publish_task,
     unpublish, unpublished_columns,
@@ -65,8 +67,11 @@ impl Table {
     /// Opens a table read-only from a metadata file or from its folder, without a catalog.
     ///
     /// The files of a table that was copied or moved are found beside its metadata. `properties` are storage settings.
+    ///
+    /// The folder may also hold a Delta Lake or a Hudi table. The handle then follows its newest version, and can build
+    /// indexes, statistics and blobs. [`FOLDER_PROPERTY`](crate::FOLDER_PROPERTY) puts their files into another folder.
     pub fn open(location: &str, properties: BTreeMap<String, String>) -> Result<Self> {
-        Handle::open(location, properties, DIALECT).map(Self)
+        crate::open::open(location, properties).map(Self)
     }
 
     /// Opens a table through an engine's own catalog client and storage. `name` is only for messages.
@@ -89,6 +94,9 @@ impl Table {
     ///
     /// It runs tasks. Those that were planned on the same file share one reading of the manifests.
     pub fn at_metadata(&self, location: &str) -> Result<Self> {
+        if let Some(lake) = self.0.lake() {
+            return Handle::of_lake(lake.at_address(location)?, DIALECT).map(Self);
+        }
         let loaded = self.0.view_in(location)?.table().clone();
         match loaded.metadata.uuid() == self.metadata()?.uuid() {
             true => Ok(Self(self.0.frozen(loaded))),
@@ -157,7 +165,13 @@ impl Table {
 
     /// Its Iceberg metadata.
     pub fn metadata(&self) -> Result<Arc<TableMetadata>> {
+        self.0.require_iceberg("Iceberg's metadata")?;
         Ok(self.0.loaded()?.metadata)
+    }
+
+    /// Its format, its place and its settings.
+    pub fn describe(&self) -> Result<crate::Description> {
+        crate::open::describe(&self.0)
     }
 
     /// The location of its current metadata file.
@@ -210,6 +224,7 @@ impl Table {
     /// It is one commit, which every engine sees at once. Matched rows keep their values of the columns that `data` lacks.
     pub fn upsert(&self, data: impl RecordBatchReader, on: &[impl AsRef<str>]) -> Result<Upserted> {
         upsert(&self.0, data, on)
+            .map(|done| Upserted { commit: copy_on_write(&self.0, "write.merge.mode", done.commit), ..done })
     }
 
     /// The rows that have the values of each row of `keys`, in that order, in as few batches as can hold them.
@@ -223,6 +238,7 @@ impl Table {
     ///
     /// Version 0 is the empty table. A row is told by its key, or else its row id, or else its position or its values.
     pub fn changes(&self, since: impl Into<At>, until: Option<At>) -> Result<Changes> {
+        self.0.require_iceberg("`changes`")?;
         Changes::new(&self.0, &since.into(), until.as_ref())
     }
 
@@ -278,9 +294,10 @@ impl Table {
         run_optimize_task(&self.0, task)
     }
 
-    /// Deletes the rows that pass a SQL condition, which sees updated values. No data file is rewritten.
+    /// Deletes the rows that pass a SQL condition, which sees updated values. No data file is rewritten, unless the
+    /// table has `write.delete.mode=copy-on-write`.
     pub fn delete(&self, condition: &str) -> Result<Commit> {
-        delete(&self.0, condition)
+        delete(&self.0, condition).map(|commit| copy_on_write(&self.0, "write.delete.mode", commit))
     }
 
     /// The data files of `main`, in scan order.
@@ -718,6 +735,13 @@ impl Table {
     /// The current version stays, as does every tag and branch, whoever made it.
     pub fn expire(&self, options: ExpireOptions) -> Result<Expired> {
         expire(&self.0, options)
+    }
+
+    /// Runs the `sync`, `optimize`, `refresh` and `expire` that [`Self::status`] advises, and returns the status after that.
+    ///
+    /// It leaves to the caller what shows or loses values: `publish`, `unpublish`, `repair` and settling a doubt.
+    pub fn maintain(&self, functions: &Functions, expiry: ExpireOptions) -> Result<Status> {
+        crate::upkeep::maintain(&self.0, functions, expiry)
     }
 
     /// The versions that can be read, oldest first. A handle from [`Self::at`] lists those up to its own.

@@ -21,13 +21,17 @@ use serde_json::json;
 
 use self::client::{Client, Request};
 use self::routes::Routes;
-use crate::backend::{Backend, Commit, swap};
+use crate::backend::{Backend, Commit, swap, unless_refused};
 use crate::{Error, LoadedTable, Result, TableName, name};
+
+const PURGE: &str = "rest.purge-on-drop";
 
 pub(crate) struct RestCatalog {
     client: Arc<Client>,
     routes: Routes,
     page_size: Option<String>,
+    purges: bool,
+    plans_scans: bool,
 }
 
 #[derive(Deserialize)]
@@ -79,7 +83,13 @@ impl RestCatalog {
             client = Client::new(&merged, &routes)?;
         }
         *properties = merged;
-        Ok(Self { client: Arc::new(client), routes, page_size: properties.get("rest-page-size").cloned() })
+        Ok(Self {
+            client: Arc::new(client),
+            routes,
+            page_size: properties.get("rest-page-size").cloned(),
+            purges: crate::config::flag(properties, PURGE) == Some(true),
+            plans_scans: table::plans_scans(properties) == Some(true),
+        })
     }
 
     fn list<T: DeserializeOwned>(&self, url: &url::Url, namespace: &[String]) -> Result<Vec<T>> {
@@ -176,9 +186,14 @@ impl Backend for RestCatalog {
         let mut body = json!({"name": name.name(), "schema": schema, "partition-spec": spec, "properties": properties});
         body["stage-create"] = false.into();
         if !location.is_empty() {
-            body["location"] = location.into();
+            body["location"] = location.as_str().into();
         }
-        self.add(storage, name, Request::post(self.routes.tables(name.namespace())?, &body)?)
+        match self.add(storage, name, Request::post(self.routes.tables(name.namespace())?, &body)?) {
+            Err(Error::Invalid(cause)) if location.is_empty() && cause.to_lowercase().contains("location") => Err(
+                Error::Invalid(format!("{cause}. This catalog chooses no folder, so give the new table a `location`")),
+            ),
+            outcome => outcome,
+        }
     }
 
     fn register(&self, storage: &Storage, name: &TableName, table: LoadedTable) -> Result<LoadedTable> {
@@ -202,11 +217,16 @@ impl Backend for RestCatalog {
         }
         let body = CommitRequest { identifier: name.into(), requirements, updates };
         let table_token = base.session.as_ref().and_then(|session| session.token.clone());
-        let request = Request { table_token, ..Request::post(self.routes.table(name)?, &body)? };
+        let request = || {
+            Ok::<_, Error>(Request {
+                table_token: table_token.clone(),
+                ..Request::post(self.routes.table(name)?, &body)?
+            })
+        };
         let is_stale =
             || self.load(storage, name, Some(base)).is_ok_and(|now| !Arc::ptr_eq(&now.metadata, &base.metadata));
-        swap(storage, name, || {
-            let reply = self.client.send(request)?;
+        let send = || {
+            let reply = self.client.send(request()?)?;
             match reply.status {
                 404 => Err(Error::NoSuchTable(name.clone())),
                 409 => Err(Error::conflict(name, reply.describe())),
@@ -214,14 +234,24 @@ impl Backend for RestCatalog {
                 400 if is_stale() => Err(Error::conflict(name, reply.describe())),
                 _ => table::committed(base, &reply.success()?).map_err(Error::unknown),
             }
-        })
+        };
+        unless_refused(is_stale, || swap(storage, name, send))
     }
 
     fn drop_table(&self, name: &TableName) -> Result<()> {
         let mut url = self.routes.table(name)?;
-        routes::add_query(&mut url, "purgeRequested", "false");
+        routes::add_query(&mut url, "purgeRequested", &self.purges.to_string());
         let reply = self.client.send(Request::new(Method::DELETE, url))?;
-        if reply.status == 404 { Err(Error::NoSuchTable(name.clone())) } else { reply.success().map(drop) }
+        match reply.status {
+            404 => Err(Error::NoSuchTable(name.clone())),
+            400.. if !self.purges && String::from_utf8_lossy(&reply.body).to_lowercase().contains("purge") => {
+                Err(Error::Invalid(format!(
+                    "{}. To delete the table's files too, set the catalog property {PURGE} to true",
+                    reply.describe()
+                )))
+            }
+            _ => reply.success().map(drop),
+        }
     }
 
     fn rename(&self, from: &TableName, to: &TableName) -> Result<()> {

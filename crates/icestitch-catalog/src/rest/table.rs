@@ -56,6 +56,10 @@ impl Description<'_> {
     }
 }
 
+pub(super) fn plans_scans(config: &Properties) -> Option<bool> {
+    config.get("scan-planning-mode").map(|mode| mode.eq_ignore_ascii_case("server"))
+}
+
 fn session(reply: &Reply, token: Option<String>) -> Option<Arc<TableSession>> {
     Some(Arc::new(TableSession { etag: reply.header(http::header::ETAG).map(str::to_owned), token }))
 }
@@ -69,6 +73,11 @@ impl RestCatalog {
         known: Option<&LoadedTable>,
     ) -> Result<LoadedTable> {
         let description: Description<'_> = reply.json()?;
+        if description.config.as_ref().and_then(plans_scans).unwrap_or(self.plans_scans) {
+            let cause =
+                "has scan-planning-mode=server, by which the catalog may hide rows, and icestitch plans its own scans";
+            return Err(Error::Invalid(format!("the table {name} {cause}; ask for scan-planning-mode=client")));
+        }
         let metadata_location = description.location(reply)?;
         // Some servers name files `v1.metadata.json`, so a table that was dropped and made again repeats a location.
         let is_same = |known: &&LoadedTable| {

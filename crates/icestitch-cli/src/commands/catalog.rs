@@ -84,9 +84,9 @@ impl Command {
                 Ok(())
             }
             Self::Properties { table } => {
-                let metadata = session.table(&table)?.metadata()?;
-                let rows = metadata.properties().iter().map(|(name, value)| [name.clone(), value.clone()]);
-                session.report(metadata.properties(), Grid::new(["property", "value"], rows))
+                let properties = session.table(&table)?.describe()?.properties;
+                let rows = properties.iter().map(|(name, value)| [name.clone(), value.clone()]);
+                session.report(&properties, Grid::new(["property", "value"], rows))
             }
             Self::SetProperty { table, properties, unset } => {
                 if let Some((name, _)) = properties.iter().find(|(name, _)| unset.contains(name)) {

@@ -19,6 +19,14 @@ pub enum Command {
         #[command(flatten)]
         source: Source,
     },
+    /// Do the syncing, packing, refreshing and expiring that `status` advises, and show what is left
+    Maintain {
+        /// The table, as namespace.table
+        table: String,
+        /// Keep versions up to this age, such as 12h [default: 7d]
+        #[arg(long, value_name = "AGE", value_parser = parse_age)]
+        older_than: Option<Duration>,
+    },
     /// Show private columns to other engines, by writing them into the data files
     Publish {
         /// The table, as namespace.table
@@ -109,6 +117,11 @@ impl Command {
                 let status = source.open(session)?.status()?;
                 session.report(&status, &status)
             }
+            Self::Maintain { table, older_than } => {
+                let expiry = older_than.into_iter().fold(ExpireOptions::default(), ExpireOptions::older_than);
+                let status = session.table(&table)?.maintain(&Functions::default(), expiry)?;
+                session.report(&status, &status)
+            }
             Self::Publish { table, columns } => {
                 let commit = session.table(&table)?.publish(Names::join(columns).as_deref())?;
                 session.report_commit(format_args!("Published {}", counted(commit.rows, "row")), commit)
@@ -121,7 +134,18 @@ impl Command {
             Self::Refresh { table, publishing } => {
                 let table = session.table(&table)?;
                 let (before, commit) = (publishing.begin(&table)?, table.refresh(&Functions::default())?);
-                publishing.conclude(session, &table, before, "Refreshed", commit, json!({}))
+                let waiting = table
+                    .derived_columns()?
+                    .into_iter()
+                    .filter(|column| column.sql.is_none() && column.stale_files > 0);
+                let waiting: Vec<String> = waiting.map(|column| column.name).collect();
+                let done = match waiting.is_empty() {
+                    true => "Refreshed".to_owned(),
+                    false => {
+                        format!("Still stale, for lack of a function: {}. The rest is up to date", listed(&waiting))
+                    }
+                };
+                publishing.conclude(session, &table, before, done, commit, json!({}))
             }
             Self::Sync { table, choice } => session.report_commit("In sync", session.table(&table)?.sync(choice)?),
             Self::Optimize { table, sort_by } => {

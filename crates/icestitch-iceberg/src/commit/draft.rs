@@ -275,7 +275,9 @@ impl<'a> Draft<'a> {
     pub(super) fn seal(mut self, keeps_schemas: bool) -> Result<Sealed> {
         let table = self.view.metadata();
         let mut requirements = vec![Requirement::AssertTableUuid { uuid: table.uuid().to_owned() }];
-        for (name, snapshot_id) in [MAIN_BRANCH, BRANCH].into_iter().zip(heads(table)) {
+        // Some catalogs refuse even an assertion about a second branch. A commit that starts one takes our sequence number.
+        let asserted = if self.writes_side() || self.view.side().is_some() { 2 } else { 1 };
+        for (name, snapshot_id) in [MAIN_BRANCH, BRANCH].into_iter().zip(heads(table)).take(asserted) {
             requirements.push(Requirement::AssertRefSnapshotId { ref_name: name.to_owned(), snapshot_id });
         }
         requirements.push(Requirement::AssertCurrentSchemaId { current_schema_id: table.current_schema_id() });

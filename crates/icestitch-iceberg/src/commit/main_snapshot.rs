@@ -11,7 +11,7 @@ use icestitch_metadata::{
 use icestitch_scan::{Error, Result};
 
 use super::Draft;
-use crate::version::{FOREIGN_VERSION, Listed, MainSnapshot, foreign_version, read_entries, summary};
+use crate::version::{FOREIGN_VERSION, Listed, MainSnapshot, flag, foreign_version, read_entries, summary};
 
 pub struct MainChange {
     /// Iceberg's name for the change: `append`, `delete`, `overwrite` or `replace`.
@@ -42,12 +42,13 @@ impl Draft<'_> {
         updates: &mut Vec<Update>,
     ) -> Result<(MainSnapshot, &'static str)> {
         let view = &Arc::clone(&self.source);
+        require_no_audit(self.view.metadata(), change)?;
         let mut added: BTreeMap<(bool, i32), Vec<ManifestEntry>> = BTreeMap::new();
         for file in &change.added {
             let group = (file.content != Content::Data, file.spec_id);
             added.entry(group).or_default().push(ManifestEntry::added(file.clone()));
         }
-        let mut manifests = Vec::new();
+        let (mut manifests, mut kept) = (Vec::new(), Vec::new());
         for ((deletes, spec_id), entries) in added {
             let content = if deletes { ManifestContent::Deletes } else { ManifestContent::Data };
             manifests.push(self.put_main_manifest(spec_id, content, &entries)?);
@@ -72,9 +73,10 @@ impl Draft<'_> {
                     manifests.push(self.put_main_manifest(manifest.spec_id, manifest.content, &entries)?);
                 }
             } else if manifest.may_have_live_files() {
-                manifests.push(self.with_counts(manifest)?);
+                kept.push(self.with_counts(manifest)?);
             }
         }
+        manifests.extend(self.merged(kept)?);
 
         let parent = view.main_id().map(|id| view.metadata().snapshot(id));
         let mut entries = counts(change, parent);
@@ -90,7 +92,7 @@ impl Draft<'_> {
         Ok((MainSnapshot { id, sequence_number, row_ids, manifests }, change.kind))
     }
 
-    fn put_main_manifest(
+    pub(super) fn put_main_manifest(
         &mut self,
         spec_id: i32,
         content: ManifestContent,
@@ -116,6 +118,18 @@ impl Draft<'_> {
             manifest.count(&read_entries(self.view, &manifest, MetricsFilter::None)?);
         }
         Ok(manifest)
+    }
+}
+
+/// On such a table, new rows are meant to wait for an audit, and ours would reach `main` at once.
+fn require_no_audit(table: &TableMetadata, change: &MainChange) -> Result<()> {
+    const UNAUDITED: &str = "icestitch.unaudited-writes";
+    let changes_rows = change.kind != "replace" && !(change.added.is_empty() && change.removed.is_empty());
+    match changes_rows && flag(table, "write.wap.enabled") == Some(true) && flag(table, UNAUDITED) != Some(true) {
+        true => Err(Error::Unsupported(format!(
+            "the table has write.wap.enabled=true, and icestitch cannot stage a write for an audit; to write straight to main, set its property {UNAUDITED} to true"
+        ))),
+        false => Ok(()),
     }
 }
 

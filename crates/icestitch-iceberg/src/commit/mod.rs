@@ -9,16 +9,17 @@ mod families;
 mod following;
 mod main_snapshot;
 mod members;
+mod merging;
 mod mirrors;
 mod name_mapping;
 mod reliance;
+mod retry;
 mod side_manifests;
 mod side_snapshot;
 mod unanswered;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
 
 pub use artifacts::retain_artifacts;
 use columns::KeepsSchemas;
@@ -27,9 +28,10 @@ pub use families::require_families_of;
 pub use following::{keep_later_publishes, record_publish};
 use icestitch_derived::Commit;
 use icestitch_metadata::{MAIN_BRANCH, PartitionSpec, Requirement, TableMetadata, Update};
-use icestitch_scan::{Error, Result, random_id};
+use icestitch_scan::{Error, Result};
 pub use main_snapshot::MainChange;
 use mirrors::Mirrors;
+use retry::Retries;
 pub use side_manifests::{spared_bundles, update_copies};
 pub(crate) use side_snapshot::branch_ref;
 use unanswered::{Fate, Unanswered};
@@ -38,9 +40,7 @@ use crate::clean_up::{require_unswept, was_cleaned_up};
 use crate::handle::Handle;
 use crate::version::{BRANCH, View};
 
-const MAX_ATTEMPTS: u32 = 200;
-const MAX_TIME: Duration = Duration::from_secs(600);
-const MAX_PAUSE_MS: u64 = 500;
+const NEEDS_BRANCH: &str = "Private columns, indexes and statistics need a second branch of the table, which some catalogs, such as Nessie and Databricks Unity, do not hold. There, icestitch can only read and write rows";
 /// How often a commit is sent again after a reply was lost.
 const MAX_LOST_REPLIES: usize = 3;
 
@@ -65,14 +65,15 @@ impl Handle {
         mut prepare: impl FnMut(&mut Draft) -> Result<()>,
     ) -> Result<Commit> {
         let mut unanswered = Vec::new();
-        let started = Instant::now();
-        let mut attempt = 0;
+        let mut retries = Retries::start();
         let error = loop {
-            attempt += 1;
             match self.attempt(operation, &mut prepare, &mut unanswered) {
                 Ok(Some(commit)) => return Ok(commit),
-                Ok(None) if attempt < MAX_ATTEMPTS && started.elapsed() < MAX_TIME => pause(attempt),
-                Ok(None) => break Error::Conflict(format!("other writers got in first {attempt} times; try again")),
+                Ok(None) => {
+                    if let Err(error) = retries.pause(&self.last_loaded().metadata) {
+                        break error;
+                    }
+                }
                 Err(error) => break error,
             }
         };
@@ -88,11 +89,14 @@ impl Handle {
     /// Commits a change that makes no snapshot. `prepare` is asked again after a lost race or reply, and must return
     /// no updates if it finds its change made.
     pub fn change_metadata(&self, mut prepare: impl FnMut(&Arc<View>) -> Result<MetadataChange>) -> Result<()> {
-        let mut lost_replies = 0;
-        for attempt in 1..=MAX_ATTEMPTS {
+        let (mut lost_replies, mut retries) = (0, Retries::start());
+        loop {
             let view = self.writable_view()?;
             let (mut requirements, updates) = match prepare(&view) {
-                Err(Error::Conflict(_)) if self.was_cleaned_up_since(&view)? => continue,
+                Err(Error::Conflict(_)) if self.was_cleaned_up_since(&view)? => {
+                    retries.pause(view.metadata())?;
+                    continue;
+                }
                 change => change?,
             };
             if updates.is_empty() {
@@ -108,9 +112,8 @@ impl Handle {
                     outcome => return outcome,
                 }
             }
-            pause(attempt);
+            retries.pause(view.metadata())?;
         }
-        Err(Error::Conflict(format!("other writers got in first {MAX_ATTEMPTS} times; try again")))
     }
 
     /// `None` asks for another attempt.
@@ -131,12 +134,18 @@ impl Handle {
         }
 
         let (mut draft, keeps_schemas) = (Draft::new(&view, operation), self.cache().of::<KeepsSchemas>());
+        let starts_branch;
         let sealed = match prepare(&mut draft) {
             Ok(()) if draft.is_empty() => return Ok(Some(Commit::unchanged(view.version()))),
             Ok(()) if draft.writes_side() && side_spec(table).is_none() => {
-                return self.add_side_spec(&view).map(|()| None);
+                self.add_side_spec(&view)?;
+                let has_spec = side_spec(&self.last_loaded().metadata).is_some();
+                return if has_spec { self.attempt(operation, prepare, unanswered) } else { Ok(None) };
             }
-            prepared => prepared.and_then(|()| draft.seal(keeps_schemas.0.load(Ordering::Relaxed))),
+            prepared => {
+                starts_branch = draft.writes_side() && view.side().is_none();
+                prepared.and_then(|()| draft.seal(keeps_schemas.0.load(Ordering::Relaxed)))
+            }
         };
         let sealed = match sealed {
             Err(Error::Conflict(_)) if self.was_cleaned_up_since(&view)? => return Ok(None),
@@ -146,6 +155,7 @@ impl Handle {
             return Err(Error::Cancelled);
         }
         match sealed.staging.commit(|| self.swap(view.table(), &sealed.requirements, &sealed.updates)) {
+            Ok(()) if starts_branch => self.check_new_branch().map(|()| Some(sealed.commit)),
             Ok(()) => Ok(Some(sealed.commit)),
             Err(Error::Conflict(_)) => Ok(None),
             Err(Error::CommitUnknown(cause)) => {
@@ -163,8 +173,24 @@ impl Handle {
             }
             // So is a snapshot that the commit relies on, and that has just expired.
             Err(Error::Catalog(_) | Error::Input(_)) if self.was_cleaned_up_since(&view)? => Ok(None),
+            Err(Error::Catalog(cause)) if starts_branch => Err(Error::Catalog(format!("{cause}. {NEEDS_BRANCH}"))),
             Err(error) => Err(error),
         }
+    }
+
+    /// Says at once what a catalog does with the side branch that it has just been given.
+    fn check_new_branch(&self) -> Result<()> {
+        let table = self.last_loaded().metadata;
+        if table.head(BRANCH).is_none() {
+            return Err(Error::Catalog(format!(
+                "the catalog accepted the commit, and left its branch out. {NEEDS_BRANCH}"
+            )));
+        }
+        // That is how AWS names the bucket of each table.
+        if table.location().split('/').nth(2).is_some_and(|bucket| bucket.ends_with("--table-s3")) {
+            self.warn_once("S3 Tables stops expiring the snapshots of a table that has a branch, as this one now does; run `maintain` regularly");
+        }
+        Ok(())
     }
 
     /// Whether an attempt on `view` may have failed only because its files were deleted under it.
@@ -191,9 +217,4 @@ fn side_spec(table: &TableMetadata) -> Option<&PartitionSpec> {
 
 fn heads(table: &TableMetadata) -> [Option<i64>; 2] {
     [MAIN_BRANCH, BRANCH].map(|name| table.refs().get(name).map(|head| head.snapshot_id))
-}
-
-fn pause(attempt: u32) {
-    let longest = (4u64 << attempt.min(16)).min(MAX_PAUSE_MS);
-    std::thread::sleep(Duration::from_millis(random_id().cast_unsigned() % longest));
 }

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use foldhash::HashMap;
-use icestitch_metadata::{ManifestFile, SnapshotRef, TableMetadata, Update};
-use icestitch_scan::{Anchor, Ids, InputKind, ROOT_BLOB, Result, Root, blob, companion_of, random_id};
+use icestitch_metadata::{ManifestContent, ManifestFile, Schema, SnapshotRef, TableMetadata, Update, write_manifest};
+use icestitch_scan::{
+    Anchor, Error, Ids, InputKind, ROOT_BLOB, Result, Root, blob, companion_of, random_id, unless_damaged,
+};
 
 use super::members::mark_members;
 use super::{Draft, retain_artifacts};
@@ -46,6 +48,7 @@ impl Draft<'_> {
         let mut manifests = self.anchor_manifests(&mut root)?;
         self.spare_files(&mut root)?;
         manifests.extend(self.side_manifests(&mut root)?);
+        manifests.push(self.empty_delete_manifest()?);
         let encoded = blob::encode(ROOT_BLOB, &root, (self.side_id, version))?;
         let copy = BASE64_STANDARD.encode(&encoded);
         let root_file = self.put(self.locations.puffin(), encoded);
@@ -69,6 +72,26 @@ impl Draft<'_> {
             updates.push(Update::SetProperties { updates: BTreeMap::from([(BRANCH_PROPERTY.into(), BRANCH.into())]) });
         }
         Ok(())
+    }
+
+    /// Without any delete manifest, DuckDB counts the rows of the branch from its list alone, and so gets past the root.
+    fn empty_delete_manifest(&mut self) -> Result<ManifestFile> {
+        let (view, table) = (self.view, self.view.metadata());
+        let listed =
+            view.side().map(|side| unless_damaged(side.manifests(view))).transpose()?.flatten().unwrap_or_default();
+        let known = listed
+            .iter()
+            .find(|manifest| manifest.content == ManifestContent::Deletes && !manifest.may_have_live_files());
+        if let Some(known) = known.filter(|_| self.operation != "repair") {
+            return Ok(known.clone());
+        }
+        let spec = super::side_spec(table).ok_or_else(|| Error::internal("the table has no unpartitioned spec"))?;
+        let (schema, path) =
+            (Schema::new(Vec::new(), Vec::new()).with_id(table.current_schema_id()), self.locations.manifest());
+        let (bytes, manifest) =
+            write_manifest(table.format_version(), &schema, spec, ManifestContent::Deletes, self.side_id, &[], &path)?;
+        self.put(path, bytes);
+        Ok(manifest)
     }
 
     /// Lets go of the column files and the artifacts of fields that anyone has dropped.

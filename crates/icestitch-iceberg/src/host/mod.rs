@@ -66,10 +66,7 @@ impl Host for Handle {
     }
 
     fn plan_on(&self, view: &dyn TableView) -> Result<Planned> {
-        Ok(Planned {
-            location: own(view)?.table().metadata_location.clone(),
-            at: self.pinned_at().map(|_| view.version()),
-        })
+        Ok(Planned { location: own(view)?.address(), at: self.pinned_at().map(|_| view.version()) })
     }
 
     fn planned_view(&self, planned: &Planned) -> Result<Arc<dyn TableView>> {

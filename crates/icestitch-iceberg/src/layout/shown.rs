@@ -64,7 +64,7 @@ impl Derived {
 
 impl FileSources<'_> {
     /// The source of what a read shows.
-    pub(crate) fn shown(&self, column: &Column) -> Source {
+    pub fn shown(&self, column: &Column) -> Source {
         self.computed(column).map_or_else(|| self.stored(column), |source| source.narrowed_to(column))
     }
 

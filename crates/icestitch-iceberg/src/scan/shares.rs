@@ -29,7 +29,12 @@ pub struct ScanPart {
 }
 
 impl Scan {
-    /// The metadata file that the scan was made from. See `Table::at_metadata`.
+    /// What opens the scan's version in another process, even once its metadata file is deleted. See `Table::at_metadata`.
+    pub fn address(&self) -> String {
+        self.view.address()
+    }
+
+    /// The metadata file that the scan was made from.
     pub fn metadata_location(&self) -> &str {
         &self.view.table().metadata_location
     }

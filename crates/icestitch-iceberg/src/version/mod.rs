@@ -5,10 +5,12 @@ mod authorship;
 mod base;
 mod column_properties;
 mod family;
+mod lake;
 mod name_mapping;
 mod publicity;
 mod reader;
 mod recipes;
+mod settings;
 mod shelter;
 mod side;
 mod writer_options;
@@ -32,17 +34,20 @@ pub use family::{
 };
 use icestitch_catalog::LoadedTable;
 use icestitch_derived::{TableView, stored_offset_index};
+use icestitch_lake::LakeView;
 use icestitch_metadata::{Field, MAIN_BRANCH, NameMapping, Schema, Snapshot, TableMetadata};
 use icestitch_scan::{
     BaseFile, BundleId, Cache, Column, ColumnFile, ColumnSet, Columns, Error, FileKey, FileStore, Ids, Leaf, OnceMap,
     PrivateColumns, RangeReader, ReadContext, Result, Root, SetEntry, name_clash, once, unless_damaged,
 };
 use icestitch_storage::Storage;
+pub(crate) use lake::version_of;
 pub(crate) use name_mapping::{mapping_before, replaced_mappings};
 
 pub use publicity::{Publicity, SHARED, is_marked_shared};
 pub use reader::ViewReader;
 pub use recipes::{Recipe, Recipes, with_inputs};
+pub use settings::{DELETES_OLD_METADATA, MERGES_MANIFESTS, flag, unfollowed_properties, whole_number};
 pub use side::{
     BRANCH, BRANCH_PROPERTY, Loss, NEVER_MS, Side, SideFile, SideVersions, Trail, bundle_files, copies, summary,
 };
@@ -56,6 +61,7 @@ pub(crate) const ARTIFACTS: &str = "artifacts";
 
 pub struct View {
     table: LoadedTable,
+    lake: Option<Arc<LakeView>>,
     version: i64,
     /// When it was made, which is before any file of a write that is planned on it.
     pub(crate) loaded_ms: i64,
@@ -126,6 +132,7 @@ impl View {
         Self {
             empty_root: Root::empty(table.metadata.uuid().to_owned()),
             table,
+            lake: None,
             version,
             loaded_ms: chrono::Utc::now().timestamp_millis(),
             publicity: Arc::new(Publicity::new(schema, PrivateColumns::default())),
@@ -152,7 +159,7 @@ impl View {
         table.storage = storage;
         let (published, side) = (Arc::clone(&self.publicity.published), self.side().map(|side| &side.snapshot));
         let view = Self::new(table, self.dialect, self.version, published, self.main_id, side);
-        Self { publicity: Arc::clone(&self.publicity), pending: self.pending.clone(), ..view }
+        Self { publicity: Arc::clone(&self.publicity), pending: self.pending.clone(), lake: self.lake.clone(), ..view }
     }
 
     /// The same rows, with the columns and the root that a commit is about to store.
@@ -191,11 +198,19 @@ impl View {
 
     /// The version as derived data sees it.
     pub fn hosted(self: &Arc<Self>) -> Arc<dyn TableView> {
-        self.clone()
+        match &self.lake {
+            Some(lake) => lake.clone(),
+            None => self.clone(),
+        }
     }
 
     pub fn table(&self) -> &LoadedTable {
         &self.table
+    }
+
+    /// Names it for other processes. It stays good for as long as the version is kept.
+    pub fn address(&self) -> String {
+        self.lake.as_ref().map_or_else(|| self.table.address(&[MAIN_BRANCH, BRANCH]), |lake| lake.address())
     }
 
     pub fn metadata(&self) -> &TableMetadata {
@@ -239,7 +254,11 @@ impl View {
         if let Some(pending) = &self.pending {
             return pending.base.files();
         }
-        once(&self.files, || self.main()?.map_or(Ok(Vec::new()), |main| main.files(self))).map(Vec::as_slice)
+        let load = || match &self.lake {
+            Some(lake) => self.files_of(lake),
+            None => self.main()?.map_or(Ok(Vec::new()), |main| main.files(self)),
+        };
+        once(&self.files, load).map(Vec::as_slice)
     }
 
     pub fn families(&self) -> Result<&Families> {
@@ -272,7 +291,7 @@ impl View {
     }
 
     /// The fields of the table's key, if it has one.
-    pub(crate) fn key(&self) -> Result<Vec<Leaf>> {
+    pub fn key(&self) -> Result<Vec<Leaf>> {
         self.schema().identifier_field_ids().iter().map(|id| self.leaf(*id)).collect()
     }
 
@@ -350,6 +369,9 @@ impl ReadContext for View {
     }
 
     fn name_mapping(&self) -> Result<Option<&NameMapping>> {
+        if let Some(lake) = &self.lake {
+            return lake.name_mapping();
+        }
         once(&self.name_mapping, || Ok(self.name_mapping_json().map(NameMapping::parse).transpose()?))
             .map(Option::as_ref)
     }

@@ -18,7 +18,7 @@ pub struct Publicity {
     pub(crate) schema: Arc<Schema>,
     /// Those of `main`, as Iceberg's metadata has them.
     pub published: Arc<Schema>,
-    pub(crate) stored: PrivateColumns,
+    pub stored: PrivateColumns,
     pub private: Ids,
     /// The private fields under whose ids base files may hold values.
     pub once_published: Ids,

@@ -11,13 +11,13 @@ pub fn writer_options(table: &TableMetadata) -> WriterOptions {
     let compression = match table.property("write.parquet.compression-codec").map(str::to_ascii_lowercase).as_deref() {
         Some("uncompressed") => Compression::None,
         Some("snappy") => Compression::Snappy,
+        Some("gzip") => Compression::Gzip,
         // Java puts this codec into every new table's properties, so only a level shows a user's choice.
         Some("zstd") => level.map_or(Compression::Auto, Compression::Zstd),
         _ => Compression::Auto,
     };
-    // Every Spark that reads format 3 reads this encoding too.
-    let delta =
-        table.property(DELTA_INTEGERS).map_or(table.format_version() >= 3, |on| on.eq_ignore_ascii_case("true"));
+    // The default reader of Iceberg 1.8 and 1.9 fails on this encoding, on either format.
+    let delta = super::flag(table, DELTA_INTEGERS) == Some(true);
     let options = WriterOptions::default().compression(compression).delta_integers(delta);
     match table.property("write.parquet.row-group-size-bytes").and_then(|bytes| bytes.parse().ok()) {
         Some(bytes) => options.row_group_bytes(bytes),

@@ -187,16 +187,19 @@ fn write_file(output: &mut Encoder, file: &DataFile, format_version: u8, write_p
     }
 }
 
-fn write_metric<'a, T>(
+fn write_metric<'a, T: Copy>(
     output: &mut Encoder,
     file: &'a DataFile,
     metric: impl Fn(&'a ColumnMetrics) -> Option<T>,
     write: impl Fn(&mut Encoder, T),
 ) {
     let present = file.metrics.iter().filter_map(|column| Some((column.field_id, metric(column)?)));
-    output.optional_list(present, |output, (field_id, value)| {
-        output.long(field_id);
-        write(output, value);
+    // PyIceberg's `inspect.entries` fails on a null where it takes an empty map.
+    output.optional(Some(Vec::from_iter(present)), |output, present| {
+        output.list(&present, |output, (field_id, value)| {
+            output.long(*field_id);
+            write(output, *value);
+        })
     });
 }
 

@@ -131,6 +131,10 @@ impl Commit {
                 table.schemas.retain(|schema| !ids.contains(&schema.id));
             }
             Update::AddSpec { spec } => self.add_spec(spec)?,
+            Update::RemovePartitionSpecs { spec_ids } if spec_ids.contains(&table.default_spec.id) => {
+                return Err(invalid!("cannot remove the default partition spec"));
+            }
+            Update::RemovePartitionSpecs { spec_ids } => table.specs.retain(|spec| !spec_ids.contains(&spec.id)),
             Update::SetDefaultSpec { spec_id } => {
                 let id = resolve(*spec_id, self.last_spec, "partition spec")?;
                 table.default_spec = table.spec(id).ok_or_else(|| invalid!("there is no partition spec {id}"))?.clone();

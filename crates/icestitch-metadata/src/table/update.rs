@@ -44,6 +44,11 @@ pub enum Update {
         /// The spec. The table chooses its id.
         spec: PartitionSpec,
     },
+    /// Removes partition specs other than the default one.
+    RemovePartitionSpecs {
+        /// Their ids.
+        spec_ids: Vec<i32>,
+    },
     /// Chooses the spec for new files.
     SetDefaultSpec {
         /// Its id, or [`LAST_ADDED`].

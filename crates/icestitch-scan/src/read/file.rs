@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::Int64Type;
 use bytes::Bytes;
 use foldhash::HashMap;
-use icestitch_schema::Value;
+use icestitch_schema::{NameMapping, Value};
 use update_file::Reader;
 
 use super::binder::Binder;
@@ -236,7 +236,7 @@ impl FileReader {
 
     /// Where the base file stores a field, if it does.
     pub fn base_column(&self, base: &OpenFile, field_id: i32) -> Result<Option<update_file::Column>> {
-        if base.reader.has_field_ids() {
+        if base.reader.has_field_ids() && !self.table.name_mapping()?.is_some_and(NameMapping::overrules_ids) {
             return base.reader.column_by_id(field_id).in_file(&base.path);
         }
         let is_of_deletes = [reserved::DELETE_PATH, reserved::DELETE_POSITION].contains(&field_id);

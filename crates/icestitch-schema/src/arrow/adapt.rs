@@ -23,7 +23,7 @@ use crate::{Error, Field, NameMapping, Result, Type, invalid};
 ///
 /// The column itself may hold NULLs even if `wanted` is required.
 pub fn adapt(array: &ArrayRef, stored: &ArrowField, wanted: &Field, mapping: Option<&NameMapping>) -> Result<ArrayRef> {
-    let names = Names { has_mapping: mapping.is_some(), level: mapping }.inside(stored.name());
+    let names = Names { whole: mapping, level: mapping }.inside(stored.name());
     convert(array, stored.data_type(), wanted, names).map_err(|cause| match cause {
         Cause::Ours(error) => error,
         Cause::Arrow(error) => invalid!("cannot read column {:?} as {}: {error}", wanted.name, wanted.field_type),
@@ -40,7 +40,7 @@ enum Cause {
 /// The name mapping of one level.
 #[derive(Clone, Copy)]
 struct Names<'a> {
-    has_mapping: bool,
+    whole: Option<&'a NameMapping>,
     level: Option<&'a NameMapping>,
 }
 
@@ -84,10 +84,11 @@ fn convert_struct(
         DataType::Struct(fields) if fields.len() == array.num_columns() => fields,
         _ => array.fields(),
     };
-    let id_of = |field: &FieldRef| field_id(field).or_else(|| names.level?.field_id(field.name()));
+    let has_ids = !names.whole.is_some_and(NameMapping::overrules_ids);
+    let id_of = |field: &FieldRef| field_id(field).filter(|_| has_ids).or_else(|| names.level?.field_id(field.name()));
     let positions: HashMap<_, _> =
         stored.iter().enumerate().filter_map(|(at, field)| Some((id_of(field)?, at))).collect();
-    if positions.is_empty() && !stored.is_empty() && !names.has_mapping {
+    if positions.is_empty() && !stored.is_empty() && names.whole.is_none() {
         let cause = format!("its members have no field ids, and the table has no {}", NameMapping::PROPERTY);
         return Err(ArrowError::SchemaError(cause).into());
     }

@@ -11,6 +11,7 @@ use crate::{Field, OtherKeys, Result, Schema, corrupt, invalid};
 #[derive(Debug, Clone, Default)]
 pub struct NameMapping {
     by_name: HashMap<String, (Option<i32>, Option<Arc<NameMapping>>)>,
+    overrules_ids: bool,
 }
 
 /// A name that [`NameMapping::update`] gave to a field.
@@ -77,7 +78,7 @@ impl NameMapping {
             let nested = (!children.is_empty()).then(|| Arc::new(Self::from_fields(children)));
             (field.name.clone(), (Some(field.id), nested))
         };
-        Self { by_name: fields.into_iter().map(entry).collect() }
+        Self { by_name: fields.into_iter().map(entry).collect(), overrules_ids: false }
     }
 
     fn new(fields: Vec<MappedField>) -> Self {
@@ -86,7 +87,18 @@ impl NameMapping {
             let nested = field.fields.map(|fields| Arc::new(Self::new(fields)));
             by_name.extend(field.names.into_iter().map(|name| (name, (field.field_id, nested.clone()))));
         }
-        Self { by_name }
+        Self { by_name, overrules_ids: false }
+    }
+
+    /// The same mapping for a table format that goes by names, whatever ids its data files happen to have.
+    #[must_use]
+    pub fn overruling_ids(self) -> Self {
+        Self { overrules_ids: true, ..self }
+    }
+
+    /// Whether the ids in data files mean nothing.
+    pub fn overrules_ids(&self) -> bool {
+        self.overrules_ids
     }
 
     /// The id of the field that a data file stores under this name.

@@ -21,6 +21,8 @@ use futures::{StreamExt, TryStreamExt};
 use super::groups::Groups;
 use super::stand_in::{Plan, StandIn};
 
+type FilteredCall = (Arc<AggregateFunctionExpr>, Option<Arc<dyn PhysicalExpr>>);
+
 const MOST_GROUPS: usize = 1 << 20;
 /// Well below what one array of text can hold.
 const MOST_BYTES: usize = 512 << 20;
@@ -29,7 +31,7 @@ const TRIAL_ROWS: usize = 1 << 19;
 
 struct Aggregates {
     keys: Vec<Arc<dyn PhysicalExpr>>,
-    calls: Vec<(Arc<AggregateFunctionExpr>, Option<Arc<dyn PhysicalExpr>>)>,
+    calls: Vec<FilteredCall>,
     schema: SchemaRef,
 }
 

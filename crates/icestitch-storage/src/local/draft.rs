@@ -45,6 +45,21 @@ fn create_folder_durably(folder: &Path) -> io::Result<()> {
 
 impl Draft {
     pub(crate) fn create(target: &Path) -> io::Result<Box<dyn Sink>> {
+        Ok(Box::new(Self::new(target)?))
+    }
+
+    /// A link fails where a rename would replace.
+    pub(crate) fn write_new(target: &Path, contents: &[u8]) -> io::Result<bool> {
+        let mut draft = Self::new(target)?;
+        draft.file.get_mut().write_all(contents)?;
+        draft.file.get_ref().sync_all()?;
+        match draft.unfinished.iter().try_for_each(|temporary| fs::hard_link(temporary, target)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            outcome => outcome.and_then(|()| sync_folder(folder_of(target))).map(|()| true),
+        }
+    }
+
+    fn new(target: &Path) -> io::Result<Self> {
         let folder = folder_of(target);
         // A forked child repeats its parent's random numbers, hence the process id.
         let temporary = folder.join(format!(".{:016x}.tmp", RandomState::new().hash_one(std::process::id())));
@@ -56,7 +71,7 @@ impl Draft {
             outcome => outcome?,
         };
         let file = BufWriter::with_capacity(BUFFER_BYTES, file);
-        Ok(Box::new(Self { file, target: target.into(), unfinished: Some(temporary), len: 0, sent_to_disk: 0 }))
+        Ok(Self { file, target: target.into(), unfinished: Some(temporary), len: 0, sent_to_disk: 0 })
     }
 
     fn grow(&mut self, bytes: u64) {

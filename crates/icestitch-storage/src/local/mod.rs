@@ -31,10 +31,15 @@ pub(crate) fn exists(path: &Path) -> io::Result<bool> {
 }
 
 /// The files under `root`, by relative path. Links to folders are not followed, so clean-up stays inside `root`.
-pub(crate) fn list(root: &Path) -> io::Result<Vec<Entry>> {
+pub(crate) fn list(root: &Path, is_deep: bool) -> io::Result<Vec<Entry>> {
     let mut entries = Vec::new();
     // Locations are text, so a name that is not cannot belong to a table.
-    for child in WalkDir::new(root).min_depth(1).into_iter().filter_entry(|child| child.path().to_str().is_some()) {
+    for child in WalkDir::new(root)
+        .min_depth(1)
+        .max_depth(if is_deep { usize::MAX } else { 1 })
+        .into_iter()
+        .filter_entry(|child| child.path().to_str().is_some())
+    {
         let Some(child) = found(child.map_err(io::Error::from))? else { continue };
         if let Some(file) = found(fs::metadata(child.path()))?.filter(fs::Metadata::is_file) {
             let location = child.path().strip_prefix(root).map_err(io::Error::other)?.display().to_string();

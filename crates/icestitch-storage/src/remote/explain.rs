@@ -60,9 +60,11 @@ fn explain_reply(status: u16, body: &str) -> (ErrorKind, String) {
     let kind = match (status, code.unwrap_or_default()) {
         (_, "InvalidObjectState" | "BlobArchived" | "BlobBeingRehydrated") => ErrorKind::Archived,
         (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => ErrorKind::Denied,
+        (_, "NoSuchBucket" | "ContainerNotFound") => ErrorKind::Invalid,
         (404, _) => ErrorKind::NotFound,
         (416, _) => ErrorKind::Truncated,
         (507, _) | (_, "QuotaExceeded") => ErrorKind::Full,
+        (501, _) => ErrorKind::Other,
         (408 | 429 | 500.., _) => ErrorKind::Unreachable,
         _ => ErrorKind::Other,
     };

@@ -22,8 +22,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use futures::TryStreamExt;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
+use object_store::{ObjectStoreExt, PutMode, PutOptions};
 
 use self::bucket::{Bucket, Target};
 pub(crate) use self::reader::Reader;
@@ -132,10 +132,33 @@ impl Stores {
         }
     }
 
+    pub(crate) fn write_new(self: &Arc<Self>, object: Object<'_>, contents: bytes::Bytes) -> Result<bool> {
+        self.target(object).and_then(|target| {
+            target.run(async |bucket| {
+                let options = PutOptions {
+                    mode: PutMode::Create,
+                    attributes: bucket.attributes.clone(),
+                    ..PutOptions::default()
+                };
+                match bucket.store.put_opts(&target.path, contents.clone().into(), options).await {
+                    // A request that was sent again may have met its own first attempt.
+                    Err(object_store::Error::AlreadyExists { .. }) => match bucket.store.get(&target.path).await {
+                        Err(object_store::Error::NotFound { .. }) => Ok(false),
+                        found => Ok(found?.bytes().await? == contents),
+                    },
+                    outcome => outcome.map(|_| true),
+                }
+            })
+        })
+    }
+
     /// The files under a folder, by relative path.
-    pub(crate) fn list(self: &Arc<Self>, folder: Object<'_>) -> Result<Vec<Entry>> {
+    pub(crate) fn list(self: &Arc<Self>, folder: Object<'_>, is_deep: bool) -> Result<Vec<Entry>> {
         let target = self.target(folder)?;
-        let objects: Vec<_> = target.run(async |bucket| bucket.store.list(Some(&target.path)).try_collect().await)?;
+        let objects: Vec<_> = target.run(async |bucket| match is_deep {
+            true => bucket.store.list(Some(&target.path)).try_collect().await,
+            false => Ok(bucket.store.list_with_delimiter(Some(&target.path)).await?.objects),
+        })?;
         let entries = objects.into_iter().filter_map(|object| {
             let relative = object.location.as_ref().strip_prefix(target.path.as_ref())?.trim_start_matches('/');
             // Hadoop marks a folder with an empty object of the folder's own name.

@@ -268,7 +268,7 @@ fn failures_have_a_kind_name_the_place_and_hold_no_secret() {
     for (reply, kind, words) in [
         (Some(Message::reply(403, refusal("InvalidObjectState"))), ErrorKind::Archived, "restored"),
         (Some(Message::reply(400, refusal("ExpiredToken"))), ErrorKind::Denied, "ExpiredToken"),
-        (Some(Message::reply(404, refusal("NoSuchBucket"))), ErrorKind::NotFound, "NoSuchBucket"),
+        (Some(Message::reply(404, refusal("NoSuchBucket"))), ErrorKind::Invalid, "NoSuchBucket"),
         (Some(Message::reply(503, refusal("SlowDown"))), ErrorKind::Unreachable, "503"),
         (Some(Message::reply(301, "")), ErrorKind::Invalid, "s3.region"),
         (None, ErrorKind::Unreachable, "no reply from http://127.0.0.1"),

@@ -39,6 +39,10 @@ impl Functions {
     pub fn resumable(self, fingerprint: impl Into<String>) -> Self {
         Self { resumable: Some(fingerprint.into()), ..self }
     }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.by_column.is_empty()
+    }
 }
 
 /// The plans of a refresh. Commit each before asking for the next, which may read what it wrote.
@@ -63,7 +67,8 @@ pub(crate) fn refresh_columns(table: &Handle, functions: &Functions) -> Result<C
 }
 
 pub(crate) fn plan_refresh(table: &Handle, functions: &Functions) -> Result<RefreshPlans> {
-    let view = table.writable_view()?;
+    // A table of another format has no recipes, and a refresh goes on to its indexes.
+    let view = if table.lake().is_some() { table.view()? } else { table.writable_view()? };
     let recipes = Recipes::of(&view)?;
     let (mut given, problems) =
         (match_functions(table, &view, &recipes, functions)?, recipe_problems(&recipes, &view)?);

@@ -1,12 +1,8 @@
 //! Deletes rows, and then every stored copy of them.
 //!
-//! Each step leaves a sound table, and a second call finishes what a first one began. `traces` tells which files hold the rows,
-//! `purge` rids the newest version of them, and `strays` deals with the files that no version has.
+//! Each step leaves a sound table, and a second call finishes what a first one began.
 
-mod holders;
 mod purge;
-mod strays;
-mod traces;
 
 use std::sync::Arc;
 
@@ -14,15 +10,14 @@ use icestitch_derived::{Commit, purge_artifacts};
 use icestitch_iceberg::{ERASURES, Handle, View};
 use icestitch_scan::{Error, Ids, Result};
 use purge::{purge, recompute_spanning, tainted_files};
-use strays::remove_strays;
-use traces::Traces;
 
 use crate::derive::refresh_windows;
 use crate::optimize::rewrite_files;
 use crate::publish::require_continuation;
 use crate::rows::delete_with;
+use crate::update::checkpointed_files;
 use crate::upkeep::sync;
-use icestitch_history::{expire_before, require_collectable};
+use icestitch_history::{Traces, expire_before, remove_strays, require_collectable};
 
 /// How often files are written again, because other writers changed them first.
 const MAX_ROUNDS: usize = 16;
@@ -34,7 +29,7 @@ pub(crate) fn erase(table: &Handle, condition: &str) -> Result<Commit> {
     if traces.are_absent()? {
         // An earlier call may have stopped just before this step.
         let erased_at = view.metadata().property(ERASURES).and_then(|version| version.parse().ok());
-        erased_at.map_or(Ok(()), |version| remove_strays(table, &traces, version))?;
+        erased_at.map_or(Ok(()), |version| remove_strays(table, &traces, version, checkpointed_files))?;
         table.observer().warn("no version of the table has a row that passes the condition, so nothing was erased");
         return Ok(Commit::unchanged(view.version()));
     }
@@ -76,7 +71,7 @@ fn remove_copies(table: &Handle, traces: &Traces, deleted_at: i64) -> Result<u64
     let now: Arc<View> = table.writable_view()?;
     require_continuation(&deleted, &now)?;
     traces.require_none_before(&now, purged.version)?;
-    remove_strays(table, traces, purged.version)?;
+    remove_strays(table, traces, purged.version, checkpointed_files)?;
     table.forget_readers();
     Ok(bytes + clean.bytes_written)
 }

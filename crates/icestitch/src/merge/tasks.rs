@@ -54,7 +54,7 @@ pub(crate) fn plan_merge(table: &Handle, data: &Schema, on: &[String]) -> Result
     let shape = Shape::of(&view, data, on)?;
     let task = MergeTask {
         id: TaskId::new(random_id(), 0),
-        metadata_location: view.table().metadata_location.clone(),
+        metadata_location: view.address(),
         keys: shape.keys.iter().map(|key| key.name().to_owned()).collect(),
         fixed: shape.fixed.iter().map(|column| column.field().clone()).collect(),
         targets: shape.targets.columns().iter().map(|column| column.field().clone()).collect(),

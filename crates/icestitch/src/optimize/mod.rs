@@ -9,6 +9,6 @@ mod task;
 
 pub(crate) use bins::optimize_advice;
 pub use plan::OptimizePlan;
-pub(crate) use plan::{optimize, plan_optimize, rewrite_files};
+pub(crate) use plan::{copy_on_write, optimize, plan_optimize, rewrite_files};
 pub(crate) use task::run_optimize_task;
 pub use task::{OptimizeOutput, OptimizeTask};

@@ -36,6 +36,32 @@ pub(crate) fn plan_optimize(table: &Handle, sort_by: &[impl AsRef<str>], spared:
     OptimizePlan::new(table, &choice, sort_by.iter().map(|term| term.as_ref().to_owned()).collect(), spared.clone())
 }
 
+/// Follows a write of rows by writing the files that have deletes again, if the table's property `mode` asks for none.
+pub(crate) fn copy_on_write(table: &Handle, mode: &str, commit: Commit) -> Commit {
+    let rewrite = || {
+        let is_asked = commit.rows > 0
+            && table
+                .last_loaded()
+                .metadata
+                .property(mode)
+                .is_some_and(|mode| mode.eq_ignore_ascii_case("copy-on-write"));
+        let Some(view) = is_asked.then(|| table.view()).transpose()? else { return Ok(None) };
+        let files = view.files()?;
+        let files: HashSet<_> =
+            files.iter().filter(|file| !file.deletes.is_empty()).map(|file| file.key.clone()).collect();
+        let plan = |spared: &Ids| OptimizePlan::new(table, &Choice::Listed(files.clone()), Vec::new(), spared.clone());
+        (!files.is_empty()).then(|| sparing_denied_families(table, |spared| plan(spared)?.execute())).transpose()
+    };
+    let rewritten = rewrite().unwrap_or_else(|error| {
+        table.observer().warn(&format!(
+            "the write was committed, but left delete files in spite of {mode}: {error}. Run `optimize`"
+        ));
+        None
+    });
+    rewritten
+        .map_or(commit, |later| Commit::new(later.version, commit.rows, commit.bytes_written + later.bytes_written))
+}
+
 /// Writes these base files again without their deleted rows, unless other writers change them first.
 pub(crate) fn rewrite_files(table: &Handle, files: HashSet<FileKey>) -> Result<Commit> {
     let plan = OptimizePlan::new(table, &Choice::Listed(files), Vec::new(), Ids::default())?;
@@ -51,7 +77,7 @@ impl OptimizePlan {
         require_followable(&view, &spared, true, bins.iter().flatten())?;
         let task = |(number, bin): (usize, &Bin)| OptimizeTask {
             id: TaskId::new(plan, number),
-            metadata_location: view.table().metadata_location.clone(),
+            metadata_location: view.address(),
             files: bin.iter().map(|file| file.key.clone()).collect(),
             sort_by: sort_by.clone(),
             spared: spared.clone(),

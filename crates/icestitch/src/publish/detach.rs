@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use icestitch_derived::{Commit, TableView};
 use icestitch_iceberg::{
     At, BRANCH, BRANCH_PROPERTY, DETACHED, Draft, Handle, MainChange, Recipes, SHARED, SideVersions, View,
-    detached_tag, recipe_problems,
+    detached_tag, read_list, recipe_problems,
 };
-use icestitch_metadata::{MAIN_BRANCH, RefKind, Update};
+use icestitch_metadata::{MAIN_BRANCH, RefKind, Requirement, Update};
 use icestitch_scan::{Columns, Error, Result};
 
 use super::choice::{chosen, require_refreshed};
@@ -33,10 +33,38 @@ pub(crate) fn detach(table: &Handle) -> Result<Commit> {
             if is_published { remove_branch(draft) } else { Ok(()) }
         })?;
         if is_published {
+            if let Err(error) = remove_unused_spec(table) {
+                table.observer().warn(&format!(
+                    "the partition spec of the side branch was left, since it could not be removed: {error}"
+                ));
+            }
             return Ok(Commit::new(commit.version, rows, bytes_written + commit.bytes_written));
         }
     }
     Err(Error::Conflict("other writers keep updating columns; stop them, and run `detach` again".into()))
+}
+
+/// Some engines refuse to overwrite a table that has several specs. It is a commit of its own, since an older REST server refuses it.
+fn remove_unused_spec(table: &Handle) -> Result<()> {
+    table.change_metadata(|view| {
+        let table = view.metadata();
+        let unused = table.specs().iter().filter(|spec| spec.fields.is_empty() && spec.id != table.default_spec().id);
+        let mut spec_ids: Vec<i32> = unused.map(|spec| spec.id).collect();
+        for snapshot in table.snapshots() {
+            if !spec_ids.is_empty() {
+                let manifests = read_list(view, snapshot)?;
+                spec_ids.retain(|id| manifests.iter().all(|manifest| manifest.spec_id != *id));
+            }
+        }
+        let same_head = |name: &str| Requirement::AssertRefSnapshotId {
+            ref_name: name.into(),
+            snapshot_id: table.head(name).map(|head| head.id),
+        };
+        Ok((
+            [MAIN_BRANCH, BRANCH].map(same_head).into(),
+            Vec::from_iter((!spec_ids.is_empty()).then_some(Update::RemovePartitionSpecs { spec_ids })),
+        ))
+    })
 }
 
 fn require_no_exclusive_family(view: &View) -> Result<()> {

@@ -68,7 +68,7 @@ pub(crate) fn plan_publish(table: &Handle, columns: Option<&[String]>) -> Result
     let plan = random_id();
     let tasks = scope.files()?.iter().enumerate().map(|(number, file)| PublishTask {
         id: TaskId::new(plan, number),
-        metadata_location: scope.view.table().metadata_location.clone(),
+        metadata_location: scope.view.address(),
         fields: scope.fields.clone(),
         file: file.key.clone(),
     });

@@ -6,7 +6,8 @@ use arrow::array::RecordBatchReader;
 use arrow::datatypes::Schema as ArrowSchema;
 use icestitch_catalog::TableName;
 use icestitch_iceberg::{
-    Dialect, Families, Family, FamilyMode, Handle, ROWS_PER_FILE, View, catalog_error, column_property, field_named,
+    DELETES_OLD_METADATA, Dialect, Families, Family, FamilyMode, Handle, ROWS_PER_FILE, View, catalog_error,
+    column_property, field_named,
 };
 use icestitch_input::{TypeOptions, match_names, storable_field};
 use icestitch_metadata::{Field, NewTable, PartitionSpec, Schema, Type};
@@ -14,6 +15,10 @@ use icestitch_scan::{Error, Ids, InputKind, Observer, PrivateColumn, PrivateColu
 
 use super::append::append_first;
 use crate::update::check_names;
+
+/// Each metadata file lists every version, so keeping them all would grow with the square of the commits.
+const DEFAULT_PROPERTIES: [(&str, &str); 2] =
+    [(DELETES_OLD_METADATA, "true"), ("write.metadata.previous-versions-max", "10")];
 
 /// How a new table is laid out.
 #[derive(Clone, Default)]
@@ -160,7 +165,11 @@ impl TableOptions {
                 .and_then(|(_, name)| field_named(&schema, name))
                 .is_some_and(|field| is_hidden(field.id).is_some())
         };
-        let (hidden, properties) = self.properties.clone().into_iter().partition(is_about_private);
+        let (hidden, mut properties): (_, BTreeMap<_, _>) =
+            self.properties.clone().into_iter().partition(is_about_private);
+        for (name, value) in DEFAULT_PROPERTIES {
+            properties.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+        }
         let places = is_private
             .iter()
             .enumerate()

@@ -118,7 +118,7 @@ pub(crate) fn plan_edit(table: &Handle, shape: EditShape, view: Arc<View>) -> Re
         false => carried_fields(&view, &Ids::default())?,
     };
     let view = synced_view(table, view, &synced)?;
-    let metadata_location = view.table().metadata_location.clone();
+    let metadata_location = view.address();
     Ok(EditPlan {
         table: table.clone(),
         view,

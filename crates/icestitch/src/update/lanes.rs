@@ -93,8 +93,8 @@ impl Lanes {
             _ => None,
         };
         // Binding may have synced the table, which makes a new version.
-        let planned = &work.view().table().metadata_location;
-        let view = if view.table().metadata_location == *planned { view } else { binding.table.view_in(planned)? };
+        let planned = &work.view().address();
+        let view = if view.address() == *planned { view } else { binding.table.view_in(planned)? };
         let observer = WarnsOnce { observer: Arc::clone(binding.table.observer()), given: Mutex::default() };
         Ok(Some(Self {
             table: binding.table.with_observer(Arc::new(observer)),

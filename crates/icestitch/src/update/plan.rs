@@ -105,7 +105,7 @@ impl UpdatePlan {
         let files = runner.work.files()?;
         let task = |(number, files): (usize, &[Arc<MainFile>])| Task {
             id: TaskId::new(runner.plan, number),
-            metadata_location: runner.work.view().table().metadata_location.clone(),
+            metadata_location: runner.work.view().address(),
             request: Arc::clone(&request),
             files: files.iter().map(|file| file.key.clone()).collect(),
             round: 0,

@@ -1,5 +1,6 @@
 //! Looking after a table: its health, and the ways back to a sound state.
 
+mod maintain;
 mod refresh;
 mod restore;
 mod status;
@@ -7,6 +8,7 @@ mod sync;
 mod verify;
 mod written;
 
+pub(crate) use maintain::maintain;
 pub(crate) use refresh::refresh;
 pub(crate) use restore::{restore, restore_discarding_other_writes, start_afresh};
 pub(crate) use status::status;

@@ -58,6 +58,10 @@ fn go_back(table: &Handle, at: &At, discards_other_writes: bool) -> Result<Commi
         };
         // An old release may have left that version with old values in `main`.
         made_stale = earlier.stale_fields()?.without(&earlier.exclusive_fields()?).without(&now.stale_fields()?);
+        let published = now.publicity().published.fields().iter().flat_map(icestitch_metadata::Field::ids);
+        draft.unlist_statistics(
+            &published.filter(|id| earlier.publicity().published.field_by_id(*id).is_none()).collect(),
+        );
         draft.restore(&earlier)?;
         keep_later_publishes(draft)?;
         if earlier.main_id().is_some_and(|id| now.metadata().snapshot(id).is_none()) {

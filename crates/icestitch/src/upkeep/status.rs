@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use icestitch_derived::{ArtifactInfo, TableView};
 use icestitch_iceberg::copies::has_first_layout;
-use icestitch_iceberg::{BRANCH, Handle, MainSnapshot, Scan, View, moves_for_read};
+use icestitch_iceberg::{BRANCH, Handle, MainSnapshot, Scan, View, moves_for_read, unfollowed_properties};
 use icestitch_scan::{Columns, Error, Ids, Result, unless_damaged};
 use serde::Serialize;
 
@@ -82,13 +82,17 @@ pub(crate) fn status(table: &Handle) -> Result<Status> {
     findings.extend(or_finding(families(&view))?.unwrap_or_else(|denied| vec![denied]));
     for column in or_finding(derived_columns(table))?.unwrap_or_default() {
         let (rows, in_sql) = (column.stale_rows, column.sql.is_some());
-        let effect = if in_sql { "are computed during each read" } else { "read NULL" };
+        let effect = if in_sql {
+            "are computed during each read"
+        } else {
+            "read NULL until `refresh` is given its function, in Python or Rust"
+        };
         findings.extend(match column.problem {
             Some(problem) => Some(Finding::new(vec![column.name], None, |name| {
                 format!("the derived column {name} has a problem: {problem}")
             })),
             None => (column.stale_files > 0).then(|| {
-                Finding::new(vec![column.name], "refresh", |name| {
+                Finding::new(vec![column.name], in_sql.then_some("refresh"), |name| {
                     format!("up to {rows} rows of the derived column {name} {effect}")
                 })
             }),
@@ -101,6 +105,9 @@ pub(crate) fn status(table: &Handle) -> Result<Status> {
     {
         let cause = match (problem, stale_files) {
             (Some(problem), _) => format!("cannot be checked: {problem}"),
+            (None, _) if kind == "blob" => {
+                "was made from rows that have changed; put it again, or delete it".to_owned()
+            }
             (None, 0) => "describes rows that have changed".to_owned(),
             (None, count) => format!("lags behind in {count} files"),
         };
@@ -111,8 +118,17 @@ pub(crate) fn status(table: &Handle) -> Result<Status> {
         ));
     }
     let rows = Scan::new(table)?.count()?;
-    let advice = or_finding(optimize_advice(&view, rows))?.unwrap_or_default();
+    let advice =
+        if view.lake().is_some() { None } else { or_finding(optimize_advice(&view, rows))?.unwrap_or_default() };
     findings.extend(advice.map(|message| Finding::new(Vec::new(), "optimize", |_| message)));
+    let of_history = icestitch_history::advice(&view)?.into_iter();
+    findings.extend(
+        of_history
+            .map(|(message, is_for_expire)| Finding::new(Vec::new(), is_for_expire.then_some("expire"), |_| message)),
+    );
+    for name in unfollowed_properties(view.metadata()) {
+        findings.push(Finding::new(Vec::new(), None, |_| format!("the files that icestitch writes do not follow the table property {name}; a rewrite by an engine that does applies it")));
+    }
     let (unpublished, private) = (unpublished_columns(table)?, in_order(&view, &view.publicity().private));
     let (columns, files) = (view.schema().fields().len(), view.files()?.len());
     Ok(Status {

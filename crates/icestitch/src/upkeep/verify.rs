@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use icestitch_iceberg::copies::readable_path;
 use icestitch_iceberg::{Handle, Layout, View, ViewReader, read_entries, read_list, spared_bundles};
+use icestitch_lake::LakeView;
 use icestitch_metadata::{DataFile, FileFormat, ManifestFile, MetricsFilter};
 use icestitch_scan::blob::{expand, read_footer};
 use icestitch_scan::{
@@ -54,7 +55,8 @@ pub(crate) fn verify(table: &Handle) -> Result<Verified> {
     let manifests: Vec<ManifestFile> = manifests.into_values().collect();
     let files = view.readers().map(&manifests, |manifest| needed_files(&view, manifest))?;
     let files: BTreeMap<String, DataFile> = files.into_iter().flatten().map(|file| (file.path.clone(), file)).collect();
-    let files: Vec<DataFile> = files.into_values().collect();
+    let mut files: Vec<DataFile> = files.into_values().collect();
+    files.extend(view.lake().map(|lake| files_of_lake(&view, lake)).transpose()?.unwrap_or_default());
 
     let bytes = files.iter().map(|file| file.file_size).sum::<u64>();
     let progress = Progress::start(table.observer(), "verify", Some(files.len() as u64));
@@ -79,6 +81,15 @@ pub(crate) fn verify(table: &Handle) -> Result<Verified> {
         files: (files.len() + manifests.len()) as u64,
         bytes: bytes + listed,
         repeated_keys: repeats,
+    })
+}
+
+/// The data files and our own. The size of one that is missing is left for its check to report.
+fn files_of_lake(view: &View, lake: &LakeView) -> Result<Vec<DataFile>> {
+    let paths: Vec<String> = view.files()?.iter().map(|file| file.path().to_owned()).chain(lake.own_files()?).collect();
+    view.readers().map(&paths, |path| {
+        let file_size = view.storage().open(path).and_then(|file| file.tail(1)).map_or(0, |(_, size)| size);
+        Ok(DataFile { path: path.clone(), file_size, ..DataFile::default() })
     })
 }
 

@@ -43,6 +43,7 @@ pub fn name(codec: i32) -> &'static str {
 pub enum Codec {
     None,
     Snappy,
+    Gzip,
     Zstd(i32),
 }
 
@@ -51,6 +52,7 @@ impl Codec {
         match self {
             Self::None => UNCOMPRESSED,
             Self::Snappy => SNAPPY,
+            Self::Gzip => GZIP,
             Self::Zstd(_) => ZSTD,
         }
     }
@@ -59,6 +61,11 @@ impl Codec {
         Ok(match self {
             Self::None => bytes,
             Self::Snappy => snap::raw::Encoder::new().compress_vec(&bytes).map_err(unsupported)?,
+            Self::Gzip => {
+                let mut packed = Vec::new();
+                flate2::bufread::GzEncoder::new(&bytes[..], flate2::Compression::default()).read_to_end(&mut packed)?;
+                packed
+            }
             Self::Zstd(level) => COMPRESSOR.with_borrow_mut(|compressor| {
                 compressor.set_compression_level(level)?;
                 compressor.compress(&bytes)

@@ -103,6 +103,7 @@ impl<'a> Encoder<'a> {
             Compression::Auto if narrow.is_some() || self.values.shrinks_with(AUTO_CODEC)? => (AUTO_CODEC, PAGE_BYTES),
             Compression::Auto | Compression::None => (Codec::None, PAGE_BYTES),
             Compression::Snappy => (Codec::Snappy, COMPACT_PAGE_BYTES),
+            Compression::Gzip => (Codec::Gzip, COMPACT_PAGE_BYTES),
             Compression::Zstd(level) => (Codec::Zstd(level), COMPACT_PAGE_BYTES),
         };
         self.out.chunk.codec = codec.number();

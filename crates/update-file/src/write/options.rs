@@ -11,6 +11,8 @@ pub enum Compression {
     None,
     /// Snappy for every chunk.
     Snappy,
+    /// Gzip for every chunk.
+    Gzip,
     /// Zstandard at this level for every chunk.
     Zstd(i32),
 }

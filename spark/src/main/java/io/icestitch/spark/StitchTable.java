@@ -55,8 +55,19 @@ public class StitchTable extends SparkTable {
   StitchTable(BaseTable table, JsonNode earlier) {
     super(table);
     metadata = table.operations().current();
-    Version own = new Version(table.name(), table.io(), metadata.metadataFileLocation(), earlier);
+    Version own = new Version(table.name(), table.io(), address(metadata), earlier);
     version = earlier != null ? own : NEWEST.merge(table, own, (a, b) -> a.equals(b) ? a : b);
+  }
+
+  /** With the schema and the heads, a task finds the version after its file has been deleted. */
+  private static String address(TableMetadata metadata) {
+    var text = new StringBuilder(metadata.metadataFileLocation());
+    text.append('#').append(metadata.currentSchemaId());
+    for (String branch : new String[] {"main", "icestitch"}) {
+      var head = metadata.ref(branch);
+      text.append('&').append(branch).append('=').append(head == null ? "" : head.snapshotId());
+    }
+    return text.toString();
   }
 
   /** The table that the argument of a procedure or a function names, or null if it is not ours. */

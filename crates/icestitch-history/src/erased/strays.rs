@@ -3,21 +3,26 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use icestitch_history::{Listing, claim_strays, delete_files, newest_with_reachable};
 use icestitch_iceberg::{Handle, Locations, MainFile, View, is_metadata_file};
 use icestitch_metadata::{DataFile, Snapshot, TableMetadata};
 use icestitch_scan::{Error, ReadContext, Result, file_name, holds_rows, inside, is_own_file, open_parquet};
 use icestitch_storage::{ErrorKind, normalize};
 
 use super::traces::Traces;
-use crate::update::checkpointed_files;
+use crate::expire::{claim_strays, delete_files, newest_with_reachable};
+use crate::sweep::Listing;
 
 /// How long a running write gets to commit or to delete its files, before they are taken from it.
 const PATIENCE: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(100);
 
 /// Deletes our own strays from before the version `purged` that may hold the rows. Another engine's are only reported.
-pub(super) fn remove_strays(table: &Handle, traces: &Traces, purged: i64) -> Result<()> {
+pub fn remove_strays(
+    table: &Handle,
+    traces: &Traces,
+    purged: i64,
+    checkpointed_files: fn(&View, &str) -> Vec<String>,
+) -> Result<()> {
     let view = table.writable_view()?;
     let later = view.metadata().snapshots().filter(|snapshot| snapshot.sequence_number >= purged);
     let until_ms = later.map(|snapshot| snapshot.timestamp_ms).min().unwrap_or(i64::MAX);

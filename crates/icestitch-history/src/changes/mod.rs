@@ -13,14 +13,11 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema, SchemaRef};
 use files::compare_files;
 use icestitch_derived::TableView;
+use icestitch_iceberg::{At, Handle, View, ViewReader, read_ahead};
 use icestitch_metadata::Type;
 use icestitch_scan::{Column, Columns, Error, Ids, Observer, Progress, Result, Window, batch};
 use moved::pair_moved_rows;
 use versions::{ChangeKind, ChangedRows, Reading, Versions};
-
-use crate::handle::Handle;
-use crate::pipeline::read_ahead;
-use crate::version::{At, View, ViewReader};
 
 const CHANGE: &str = "_change";
 

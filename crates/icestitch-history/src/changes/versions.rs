@@ -4,15 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use foldhash::HashMap;
+use icestitch_iceberg::{At, Layout, MainFile, View, summary, with_one_nan};
 use icestitch_input::conform;
 use icestitch_metadata::{Field, default_array};
 use icestitch_scan::{
     Column, Columns, Compute, Error, Ids, Reporter, Result, Rows, Source, SourceMap, hash_rows, reserved, shifted,
 };
-
-use crate::floats::with_one_nan;
-use crate::layout::Layout;
-use crate::version::{At, MainFile, View, summary};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ChangeKind {

@@ -1,14 +1,14 @@
 //! Names the tags and branches that keep a row from being erased.
 
-use icestitch_history::tags_of;
 use icestitch_iceberg::{At, BRANCH, View, summary, tagged_side};
 use icestitch_metadata::{MAIN_BRANCH, RefKind, Snapshot};
 use icestitch_scan::{Error, Result};
 
 use super::traces::{Traces, version_of};
+use crate::tags::tags_of;
 
 impl Traces<'_> {
-    pub(super) fn require_none_in_tags(&self, view: &View) -> Result<()> {
+    pub fn require_none_in_tags(&self, view: &View) -> Result<()> {
         let mut holders = Vec::new();
         for name in other_refs(view) {
             holders.extend(
@@ -19,7 +19,7 @@ impl Traces<'_> {
     }
 
     /// Fails if a snapshot from before the version `purged` is left that may hold one of the rows.
-    pub(super) fn require_none_before(&self, view: &View, purged: i64) -> Result<()> {
+    pub fn require_none_before(&self, view: &View, purged: i64) -> Result<()> {
         let table = view.metadata();
         let is_of_purge = |snapshot: &Snapshot| {
             snapshot.summary.get(summary::OPERATION).is_some_and(|name| name == "erase")

@@ -1,12 +1,11 @@
 //! Pairs the rows that left a file with those that arrived in another, in bounded memory.
 
 use bytemuck::{Pod, Zeroable};
+use icestitch_iceberg::{Spill, ViewReader};
 use icestitch_scan::{Columns, Leaf, Progress, ReadContext, Result, Rows, Source, reserved};
 use roaring::RoaringTreemap;
 
 use super::versions::{ChangeKind, ChangedRows, Versions, content_digests};
-use crate::spill::Spill;
-use crate::version::ViewReader;
 
 /// About how many rows are sorted at a time.
 const PARTITION_ROWS: u64 = 1_000_000;

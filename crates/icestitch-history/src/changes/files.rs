@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use icestitch_iceberg::{History, MainFile, MainSnapshot, View, ViewReader, summary};
 use icestitch_scan::{Column, Columns, FileKey, Ids, Progress, ReadContext, Result, Rows, Source};
 
 use super::versions::{ChangeKind, ChangedRows, Versions, content_digests};
-use crate::follow::History;
-use crate::version::{MainFile, MainSnapshot, View, ViewReader, summary};
 
 /// The updates in files that both versions have, and the rows that left or arrived as deletes and inserts.
 pub(super) fn compare_files(

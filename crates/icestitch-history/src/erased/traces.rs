@@ -15,9 +15,8 @@ use icestitch_scan::{
 };
 
 use super::holders::other_refs;
-use crate::rows::FileRows;
 
-pub(super) struct Traces<'a> {
+pub struct Traces<'a> {
     table: &'a Handle,
     condition: &'a str,
     now: DateTime<Utc>,
@@ -51,7 +50,7 @@ fn unless_in_doubt<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 impl<'a> Traces<'a> {
-    pub(super) fn find(table: &'a Handle, view: &Arc<View>, condition: &'a str) -> Result<Self> {
+    pub fn find(table: &'a Handle, view: &Arc<View>, condition: &'a str) -> Result<Self> {
         let row_id = Vec::from_iter(view.column_by_id(reserved::ROW_ID)?.filter(|_| view.has_row_lineage()));
         let identities = [view.key_columns()?, row_id].into_iter().filter(|columns| !columns.is_empty());
         let mut traces = Self {
@@ -81,7 +80,7 @@ impl<'a> Traces<'a> {
     }
 
     /// Takes note of the rows that pass in those files of a version that have not been searched with the same values.
-    fn search(&mut self, view: &Arc<View>) -> Result<Vec<FileRows>> {
+    fn search(&mut self, view: &Arc<View>) -> Result<Vec<(Arc<MainFile>, Rows)>> {
         let selector = Selector::new(view, Some(self.filter(view)?), &[])?;
         let inputs: Vec<_> = selector.filter.iter().flat_map(|filter| filter.inputs()).cloned().collect();
         let mut files = view.files()?.to_vec();
@@ -99,12 +98,12 @@ impl<'a> Traces<'a> {
         Ok(found)
     }
 
-    pub(super) fn filter(&self, view: &View) -> Result<Filter> {
+    pub fn filter(&self, view: &View) -> Result<Filter> {
         view.filter(self.condition, self.now)
     }
 
     /// Whether it is certain that no version holds a row that passes, or anything that was made from one.
-    pub(super) fn are_absent(&self) -> Result<bool> {
+    pub fn are_absent(&self) -> Result<bool> {
         let oldest = self.view.metadata().snapshots().min_by_key(|snapshot| snapshot.sequence_number);
         if !self.files.is_empty() {
             return Ok(false);
@@ -130,7 +129,7 @@ impl<'a> Traces<'a> {
     }
 
     /// The positions of `files` that pass, deleted ones too.
-    fn passing(&self, view: &Arc<View>, files: &[Arc<MainFile>]) -> Result<Vec<FileRows>> {
+    fn passing(&self, view: &Arc<View>, files: &[Arc<MainFile>]) -> Result<Vec<(Arc<MainFile>, Rows)>> {
         let selector = Selector::new(view, Some(self.filter(view)?), &[])?;
         let found = view.readers().map(files, |file| {
             let reader = ViewReader::new(view, file);
