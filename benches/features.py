@@ -7,11 +7,9 @@ It needs `pylance`, `duckdb`, `polars`, `tpchgen-cli`, `bm25s` and, for the epoc
 
 import argparse
 import re
-import statistics
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -23,25 +21,7 @@ import pyarrow as pa
 
 import icestitch
 from benches import datasets
-
-Side = Callable[[], Any]
-
-
-def race(work: str, ours: Side, peers: dict[str, Side], check: Callable[[Any], object], rounds: int = 5) -> None:
-    """The sides take turns. `check` gives what must be equal in their answers."""
-    sides, times = {"icestitch": ours, **peers}, dict[str, list[float]]()
-    for round_number in range(rounds):
-        answers = []
-        for name, side in sides.items():
-            start = time.perf_counter()
-            answer = side()
-            times.setdefault(name, []).append(time.perf_counter() - start)
-            answers += [check(answer)] if round_number == 0 else []
-        if any(answer != answers[0] for answer in answers):
-            raise AssertionError(f"{work}: the answers differ: {answers}")
-    seconds = {name: statistics.median(taken) for name, taken in times.items()}
-    theirs = (f"{name} {1000 * seconds[name]:.1f} ms ({seconds[name] / seconds['icestitch']:.2f}x)" for name in peers)
-    print(f"{work}: {1000 * seconds['icestitch']:.1f} ms; {', '.join(theirs)}", flush=True)
+from benches.race import Side, race
 
 
 def as_of(folder: Path) -> None:
@@ -171,7 +151,7 @@ def epochs(folder: Path) -> None:
     def with_bytes(batch: pa.RecordBatch, **_: Any) -> dict[str, Any]:
         return {"id": torch.tensor(batch["id"].to_numpy()), "values": batch["values"].to_pylist()}
 
-    embeddings, images = datasets.load("minilm")["base"], datasets.load("fashion")["base"].astype(np.uint8)
+    embeddings, images = datasets.load("minilm")["train"], datasets.load("fashion")["train"].astype(np.uint8)
     compare("embeddings", pa.FixedSizeListArray.from_arrays(embeddings.ravel(), embeddings.shape[1]))
     compare("images", pa.array([image.tobytes() for image in images]), to_tensor_fn=with_bytes)
 

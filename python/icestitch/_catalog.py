@@ -58,7 +58,11 @@ def open(
     location, settings = _arguments.location(location), _arguments.settings(properties)
     if folder is not None:
         settings["icestitch.folder"] = _arguments.location(folder)
-    return Table(_native.open(location, settings), functools.partial(open, location, properties=settings))
+    table = Table(_native.open(location, settings), functools.partial(open, location, properties=settings))
+    if location.endswith((".metadata.json", ".metadata.json.gz")):
+        # A later commit may delete the file, and the address then still leads to its version.
+        table._reopen = functools.partial(open, _native.describe(table._native)["address"], properties=settings)
+    return table
 
 
 def inspect(location: str | os.PathLike[str], *, properties: Mapping[str, Any] | None = None) -> Report:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -15,6 +17,8 @@ from ._pushdown import UNKNOWN, Call, Column, Node, Translation
 
 if TYPE_CHECKING:
     from ._scan import Scan
+
+_Steps = list[tuple[str, str]]
 
 _NAMES = {
     "equal": "=",
@@ -97,15 +101,16 @@ class ScanDataset(ds.Dataset):
         is_plain = isinstance(columns, list) and set(columns) <= set(schema.names)
         needed = list(columns if is_plain else schema.names)
         if filter is not None:
-            tree, used = _parse(filter)
-            pushed = Translation(tree, schema, orders_nan=orders_nan)
-            if not pushed.is_exact:
-                pushed = Translation(tree, schema, orders_nan=False)
-            condition = pushed.condition
-            if pushed.is_exact:
-                filter = None
-            else:
-                needed += [name for name in schema.names if used is None or name in used]
+            conditions, rest = [], []
+            # PyArrow gets only what is left, since it would take NaN out of rows that SQL lets pass.
+            for part, tree, used in _conjuncts(filter):
+                pushed = Translation(tree, schema, orders_nan=orders_nan)
+                conditions += [pushed.condition] if pushed.condition else []
+                if not pushed.is_exact:
+                    rest.append(part())
+                    needed += [name for name in schema.names if used is None or name in used]
+            condition = " AND ".join(conditions) or None
+            filter = functools.reduce(operator.and_, rest) if rest else None
         stream = self._scan._native.narrowed(list(dict.fromkeys(needed)) or schema.names[:1], condition, None)
         reader = pa.RecordBatchReader.from_stream(stream)
         if not orders_nan:
@@ -123,14 +128,38 @@ class _Whole:
         return self._dataset.scanner(**options)
 
 
-def _parse(expression: ds.Expression) -> tuple[Node, set[str] | None]:
-    """The expression, and the columns that it uses, if they are known. Only its pickled form shows all of it."""
+def _conjuncts(expression: ds.Expression) -> Iterator[tuple[Callable[[], ds.Expression], Node, set[str] | None]]:
+    """Each operand of the outermost `AND`, with its tree and its columns. Only the pickled form shows all of it."""
     try:
-        (stored,) = expression.__reduce__()[1]
+        restore, (stored,) = expression.__reduce__()
     except pa.ArrowException:
-        return UNKNOWN, None
+        yield lambda: expression, UNKNOWN, None
+        return
     values = pa.ipc.open_file(stored).get_batch(0)
-    steps = iter(_native.footer_entries(stored.to_pybytes()) or [("", "")])
+
+    def rebuilt(steps: _Steps) -> ds.Expression:
+        file = pa.BufferOutputStream()
+        with pa.ipc.new_file(file, values.schema.with_metadata(pa.KeyValueMetadata(steps))) as writer:
+            writer.write_batch(values)
+        return restore(file.getvalue())
+
+    entries = _native.footer_entries(stored.to_pybytes())
+    if not entries:
+        yield lambda: expression, UNKNOWN, None
+    steps, depth, names_left = _Steps(), 0, 0
+    for step, text in entries or []:
+        if depth == 0 and step in ("call", "end") and text == "and_kleene":
+            continue
+        steps.append((step, text))
+        depth += (step == "call") - (step == "end")
+        names_left = int(text) if step == "nested_field_ref" else max(names_left - 1, 0)
+        if depth == names_left == 0:
+            yield functools.partial(rebuilt, steps), *_parse(iter(steps), values)
+            steps = []
+
+
+def _parse(steps: Iterator[tuple[str, str]], values: pa.RecordBatch) -> tuple[Node, set[str] | None]:
+    """An expression, and the columns that it uses, if they are known."""
     calls, used, options = [Call("", [])], set(), None
     for step, text in steps:
         if step == "call":

@@ -31,6 +31,7 @@ class _Description(TypedDict):
     identity: str
     location: str
     metadata_location: str
+    address: str
     format_version: int | None
     properties: dict[str, str]
 

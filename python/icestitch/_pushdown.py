@@ -90,13 +90,22 @@ class Translation:
         if kind is None or values.null_count or len(values) == 0:
             return None
         is_float = pa.types.is_floating(kind)
-        # Libraries differ on whether a set holds both zeros.
-        literals = None if is_float and operator == "IN" else _literals(values, kind)
+        if is_float and operator == "IN":
+            # PyArrow's own sets tell the two zeros apart.
+            return self._among_floats(name, values, kind) if self._orders_nan else None
+        literals = _literals(values, kind)
         if literals is None:
             return None
         if is_float and not self._orders_nan and operator in (">", ">="):
             return f"({name} {operator} {literals} AND NOT isnan({name}))"
         return f"({name} {operator} {literals})"
+
+    def _among_floats(self, name: str, values: pa.Array, kind: pa.DataType) -> str | None:
+        numbers = values.filter(pa.array([value == value for value in values.to_pylist()]))
+        literals = _literals(numbers, kind)
+        if literals is None:
+            return None
+        return f"({name} IN {literals} OR isnan({name}))" if len(numbers) < len(values) else f"({name} IN {literals})"
 
 
 def _operands(name: str, node: Node) -> list[Node]:

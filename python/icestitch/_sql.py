@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -23,10 +24,35 @@ def with_parameters(statement: str, params: Parameters | None) -> str:
     values = {}
     for name, value in params.items() if isinstance(params, Mapping) else enumerate(params, 1):
         try:
-            values[str(name)] = pa.array([value])
-        except (pa.ArrowException, OverflowError) as error:
+            values[str(name)] = _one_row(value)
+        except (pa.ArrowException, OverflowError, TypeError) as error:
             raise InputError(f'the parameter "{name}" is no value that SQL has ({error})') from None
     return _native.Statement.bind(statement, pa.record_batch(values))
+
+
+def _one_row(value: Any) -> pa.Array:
+    is_list = isinstance(value, list | tuple)
+    kinds = {_type_of_time(item) for item in (value if is_list else [value])} - {None}
+    if not kinds:
+        return pa.array(value.reshape(1) if getattr(value, "shape", None) == () else [value])
+    # PyArrow would take the first item's type, and cut the others to fit.
+    schemas = [pa.schema([("item", kind)]) for kind in kinds]
+    kind = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    return pa.array([value], pa.list_(kind) if is_list else kind)
+
+
+def _type_of_time(value: object) -> pa.DataType | None:
+    """The type that holds all of a date or a time, with the nanoseconds of pandas."""
+    match value:
+        case datetime.datetime(tzinfo=zone):
+            return pa.timestamp("ns" if getattr(value, "nanosecond", 0) else "us", None if zone is None else "UTC")
+        case datetime.timedelta():
+            return pa.duration("ns" if getattr(value, "nanoseconds", 0) else "us")
+        case datetime.date():
+            return pa.date32()
+        case datetime.time(tzinfo=zone) if zone is not None:
+            raise TypeError("a time of day has no zone there")
+    return None
 
 
 class SqlResult(Rows):

@@ -119,6 +119,7 @@ struct Description {
     identity: String,
     location: String,
     metadata_location: String,
+    address: String,
     format_version: Option<u8>,
     properties: BTreeMap<String, String>,
 }
@@ -126,13 +127,15 @@ struct Description {
 #[pyfunction]
 fn describe(py: Python<'_>, table: &Table) -> PyResult<Description> {
     table.quick(py, |table| {
-        let icestitch::Description { format, format_version, identity, location, properties, .. } = table.describe()?;
+        let icestitch::Description { address, format, format_version, identity, location, properties, .. } =
+            table.describe()?;
         Ok(Description {
             format,
             format_version,
             identity,
             location,
             metadata_location: table.metadata_location()?,
+            address,
             properties,
         })
     })

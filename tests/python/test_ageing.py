@@ -61,6 +61,7 @@ def test_workers_find_their_version_after_its_metadata_file_is_gone(table, wareh
     table.update({"y": "x + 1"})
     scan, file = table.scan(["y"]), table.metadata_location
     shared, pickled = pickle.dumps(SharedScan.of(scan)), pickle.dumps(scan)
+    opened = pickle.dumps(icestitch.open(file))
     table.rename_column("x", "z")
     for number in range(12):
         table.update({"y": str(number)})
@@ -69,7 +70,9 @@ def test_workers_find_their_version_after_its_metadata_file_is_gone(table, wareh
     assert [y for batch in pickle.loads(shared).read([0, 1, 2, 3]) for y in batch["y"].to_pylist()] == list(
         range(1, 101)
     )
-    assert pickle.loads(pickled).to_arrow() == scan.to_arrow()
+    assert pickle.loads(pickled).to_arrow() == scan.to_arrow() == pickle.loads(opened).scan(["y"]).to_arrow()
+    with pytest.raises(icestitch.InputError, match="open the table's folder"):
+        icestitch.open(file)
 
 
 def test_maintain_does_what_status_advises(table, cli):

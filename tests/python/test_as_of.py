@@ -93,7 +93,7 @@ def test_a_time_that_the_column_cannot_hold_is_never_rounded_into_the_past(catal
         "n": pa.array([7.5]),
     }
     for column, seen in late.items():
-        with pytest.raises(icestitch.DataError):
+        with pytest.raises(icestitch.DataError, match=r'"seen", row 1.*round it up'):
             table.merge({"seen": seen, "leak": [1]}, on=[], asof=(column, "seen"))
     assert "leak" not in table.schema.names
 
@@ -148,3 +148,19 @@ def test_update_takes_windows_and_aggregates(catalog, table):
     assert rows["before"] == [None, *range(59)] and rows["centred"] == list(range(-59, 1))
     assert rows["plain"] == list(range(60, 0, -1))
     assert rows["x"] == [sum(range(n + 1)) if n % 2 else n for n in range(60)], "a window sees every row"
+
+
+def test_a_float_column_sees_nothing_from_just_after_its_time(catalog):
+    table = catalog.create_table("ml.t", pa.table({"at": pa.array([1.7e9], pa.float32())}))
+    table.merge({"seen": [1.7e9 - 60, 1.7e9 + 60], "v": [1, 2]}, on=[], asof=("at", "seen"))
+    assert table.scan().to_arrow()["v"].to_pylist() == [1]
+
+
+def test_asof_join_takes_the_sides_in_any_order_and_keeps_no_unmatched_row(catalog):
+    catalog.create_table("ml.a", {"id": [1, 2], "t": [1, 9], "k": [0, 0]})
+    catalog.create_table("ml.b", {"s": [5], "v": ["x"], "k": [0]})
+    join = "SELECT id, v FROM ml.a ASOF JOIN ml.b ON "
+    for on in ["b.s <= a.t", "s + 1 < t", "a.k = b.k AND a.t >= coalesce(b.s, 0)"]:
+        assert catalog.sql(join + on).to_arrow().to_pylist() == [{"id": 2, "v": "x"}], on
+    with pytest.raises(icestitch.InputError, match="in a subquery"):
+        catalog.sql(join + "a.t >= coalesce(b.s, 0)")

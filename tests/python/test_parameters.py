@@ -4,6 +4,7 @@ import datetime
 import decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import icestitch
@@ -41,6 +42,22 @@ def test_parameters_by_place_in_lists_and_in_writes(catalog, table):
     assert ids("SELECT id FROM ml.t WHERE id IN $ids", {"ids": []}) == []
     assert catalog.sql("UPDATE ml.t SET x = $x WHERE id = $id", params={"x": -1, "id": 7}).rows == 1
     assert table.get([7])["x"].to_pylist() == [-1]
+
+
+def test_no_part_of_a_time_is_lost(catalog):
+    def answer(sql, *params):
+        return catalog.sql(f"SELECT {sql} AS v", params).to_arrow()["v"][0].as_py()
+
+    day, fine = datetime.datetime(2024, 1, 1), pd.Timestamp("2024-01-01 00:00:00.000000500")
+    assert answer("?", fine) == fine
+    assert answer("?", [day, None, fine]) == [day, None, fine]
+    assert answer("?", np.datetime64("2024-01-01")) == day.date()
+    assert answer("? + ?", day, datetime.timedelta(hours=-5)) == day - datetime.timedelta(hours=5)
+    assert answer("? + ?", day.date(), datetime.timedelta(hours=5)) == day.replace(hour=5)
+    aware = day.replace(tzinfo=datetime.UTC)
+    for unclear in [[day.date(), day.replace(hour=5)], [day, aware], aware.timetz()]:
+        with pytest.raises(icestitch.InputError, match="no value that SQL has"):
+            answer("?", unclear)
 
 
 def test_the_command_takes_text(cli, table):

@@ -95,6 +95,24 @@ def test_seeded_queries_have_each_librarys_own_answer(table, options):
     assert len(counts) > 30
 
 
+@pytest.mark.parametrize(
+    "where",
+    [
+        "x > 0 AND small IN (0.25, 3, 9)",
+        "x IN (0, 2, 7)",
+        "x IN ('nan'::DOUBLE, 2, 7)",
+        "x > 0 AND small IN (SELECT small FROM own WHERE small > 0)",
+        "x > 0 AND day < 'infinity' AND pair.a > 1",
+    ],
+)
+def test_one_condition_does_not_change_what_another_means(table, where):
+    connection = duckdb.connect()
+    connection.register("rows", table.scan().to_arrow()).sql("CREATE TABLE own AS FROM rows")
+    connection.register("ours", table.scan().to_dataset())
+    ours, own = (connection.sql(f"SELECT id FROM {name} WHERE {where} ORDER BY id").fetchall() for name in ("ours", "own"))
+    assert ours == own != []
+
+
 def test_joins_members_and_counts(table):
     rows, dataset, lazy = table.scan().to_arrow(), table.scan().to_dataset(), table.scan().to_lazy()
     connection = duckdb.connect()

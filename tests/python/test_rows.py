@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from pyiceberg.table import StaticTable
 
 import icestitch
 from support.readers import pyiceberg_catalog, read_with_pyiceberg
@@ -91,6 +92,23 @@ def test_an_erased_row_is_in_no_version(table, warehouse):
     assert len(table.get(7)) == 0 and len(read_with_pyiceberg(warehouse, "ml.t")) == 99
     with pytest.raises(icestitch.NoSuchVersionError, match="expired"):
         table.at(first)
+
+
+def test_erase_finds_a_partition_value_in_the_entry_of_a_removed_file(catalog, warehouse):
+    table = catalog.create_table("ml.p", {"id": [1, 2], "mail": ["secret", "other"]}, partition_by=["mail"])
+    table.delete("id = 1")
+    table.optimize()
+    table.expire("0s", grace="0s")
+
+    def partitions():
+        loaded = StaticTable.from_metadata(table.metadata_location)
+        manifests = [manifest for snapshot in loaded.snapshots() for manifest in snapshot.manifests(loaded.io)]
+        entries = [entry for manifest in manifests for entry in manifest.fetch_manifest_entry(loaded.io, False)]
+        return str([entry.data_file.partition for entry in entries])
+
+    assert "secret" in partitions()
+    table.erase("mail = 'secret'")
+    assert "secret" not in partitions()
 
 
 def test_erase_follows_a_failed_backfill_into_a_shared_folder(catalog, tmp_path):

@@ -75,7 +75,7 @@ impl<'a> Address<'a> {
     pub(crate) fn read(
         &self,
         storage: &icestitch_storage::Storage,
-        newest: impl FnOnce() -> Result<LoadedTable>,
+        newest: impl Fn() -> Result<LoadedTable>,
     ) -> Result<TableMetadata> {
         use icestitch_storage::ErrorKind::{Expired, NotFound};
         match crate::metadata_file::read(storage, self.file) {
@@ -85,6 +85,11 @@ impl<'a> Address<'a> {
                 let later = newest().map_err(|_| missing.clone())?.metadata;
                 let expired = icestitch_storage::Error::new(Expired, missing.location(), missing.cause());
                 self.rewound(&later).map_err(|_| expired.into())
+            }
+            Err(Error::Storage(missing)) if missing.kind() == NotFound && newest().is_ok() => {
+                let cause = "the table no longer has this metadata file, which write.metadata.delete-after-commit.enabled \
+                             lets a commit delete; open the table's folder, and find an earlier version by its tag";
+                Err(icestitch_storage::Error::new(NotFound, missing.location(), cause).into())
             }
             outcome => outcome,
         }

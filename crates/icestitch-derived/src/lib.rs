@@ -34,8 +34,8 @@ pub use stats::{
 };
 pub use task::{Planned, TaskId, foreign_task, one_for_each};
 pub use upkeep::{
-    ArtifactInfo, artifacts, carry_artifacts, has_traces_of_removed_rows, purge_artifacts, refresh_artifacts,
-    refresh_pieces, renumber_artifacts,
+    ArtifactInfo, artifacts, carry_artifacts, describe_artifact, has_traces_of_removed_rows, purge_artifacts,
+    refresh_artifacts, refresh_pieces, renumber_artifacts,
 };
 pub use vector::{
     Extent, INDEX_KIND, IndexBuild, IndexInfo, IndexKind, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput,

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use icestitch_iceberg::{Handle, MetadataChange, View, has_stray_properties, update_copies};
 use icestitch_lake::Removed;
 use icestitch_metadata::{Requirement, Snapshot, TableMetadata, Update};
-use icestitch_scan::{Error, Progress, Result, Workers, file_name};
+use icestitch_scan::{Error, Progress, Result, Workers, counted, file_name};
 use serde::Serialize;
 
 use crate::reachable::{Files, Reachable};
@@ -66,7 +66,8 @@ impl fmt::Display for Expired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { snapshots, schemas, files, bytes, dry_run } = self;
         let verb = if *dry_run { "would remove" } else { "removed" };
-        write!(f, "{verb} {snapshots} snapshots, {schemas} schemas and {} files of {bytes} bytes", files.len())
+        let (snapshots, schemas) = (counted(snapshots, "snapshot"), counted(schemas, "schema"));
+        write!(f, "{verb} {snapshots}, {schemas} and {} of {bytes} bytes", counted(files.len(), "file"))
     }
 }
 

@@ -56,8 +56,8 @@ pub use version::{
     ListedDelete, Loss, MERGES_MANIFESTS, MainFile, MainSnapshot, NEVER_MS, Publicity, Recipe, Recipes, SHARED,
     Settings, Side, SideFile, SideVersions, StoredFamily, Trail, View, ViewReader, bundle_files, column_property,
     copies, detached_tag, field_named, flag, has_stray_properties, is_marked_shared, locations_for, read_entries,
-    read_list, side_of, side_tag, storage_for, summary, tagged_side, unfollowed_properties, whole_number, with_inputs,
-    writer_options, writer_options_for,
+    read_list, read_removals, side_of, side_tag, storage_for, summary, tagged_side, unfollowed_properties,
+    whole_number, with_inputs, writer_options, writer_options_for,
 };
 pub use write::{
     BaseWriter, ColumnFileWriter, FamilyFiles, Kept, ParquetFile, ROWS_PER_FILE, describe_written, file_limits,

@@ -22,6 +22,7 @@ mod base;
 mod column;
 mod columns;
 mod context;
+mod counted;
 mod error;
 mod file_names;
 mod ids;
@@ -38,6 +39,7 @@ pub use base::{BaseFile, DeleteFile, DeleteKind, FileKey};
 pub use column::{Column, Leaf, companion_id, companion_of, member_values, reserved};
 pub use columns::{Columns, dotted_name, find_member};
 pub use context::{FileStore, RangeReader, ReadContext};
+pub use counted::counted;
 pub use error::{Error, InFile, InputKind, Mistake, Result, unless_damaged};
 pub use file_names::{
     COLUMN_FOLDER, FAMILY_PREFIX, PUFFIN_FOLDER, copy_of, family_in, file_name, holds_rows, inside, is_own_file,

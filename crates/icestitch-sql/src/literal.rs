@@ -1,6 +1,7 @@
 //! Values as SQL text that means just them.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -12,6 +13,9 @@ use crate::text::{Text, keyword};
 /// SQL for each value, with its exact type.
 pub(crate) fn literals(values: &ArrayRef) -> Result<Vec<String>> {
     let data_type = values.data_type();
+    if let DataType::Duration(_) = data_type {
+        return Ok(literals(&cast(values, &DataType::Int64)?)?.iter().map(|units| typed(units, data_type)).collect());
+    }
     let formatter = ArrayFormatter::try_new(values, &FormatOptions::default())?;
     let nulls = values.logical_nulls();
     let literal = |row: usize| {

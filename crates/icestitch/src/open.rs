@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use icestitch_iceberg::Handle;
+use icestitch_iceberg::{BRANCH, Handle};
 use icestitch_lake::{FOLDER_PROPERTY, Format, Lake};
+use icestitch_metadata::MAIN_BRANCH;
 use icestitch_scan::{Error, InputKind, Result};
 use icestitch_storage::{Storage, local_path, normalize};
 
@@ -50,17 +51,21 @@ pub struct Description {
     pub identity: String,
     /// Its folder.
     pub location: String,
+    /// Text that opens this version without a catalog, even once its metadata file is gone.
+    pub address: String,
     /// Its properties.
     pub properties: BTreeMap<String, String>,
 }
 
 pub(crate) fn describe(table: &Handle) -> Result<Description> {
-    let metadata = table.loaded()?.metadata;
+    let loaded = table.loaded()?;
+    let metadata = &loaded.metadata;
     let (format, format_version, identity, properties) = match table.lake() {
         Some(lake) => lake.current().map(|now| {
             (lake.format(), None, now.description().identity.clone(), now.description().properties.clone())
         })?,
         None => ("Iceberg", Some(metadata.format_version()), metadata.uuid().to_owned(), metadata.properties().clone()),
     };
-    Ok(Description { format, format_version, identity, location: metadata.location().to_owned(), properties })
+    let address = loaded.address(&[MAIN_BRANCH, BRANCH]);
+    Ok(Description { format, format_version, identity, location: metadata.location().to_owned(), address, properties })
 }

@@ -11,7 +11,7 @@ pub use carry::carry_artifacts;
 use icestitch_scan::Result;
 pub use purge::{has_traces_of_removed_rows, purge_artifacts};
 pub use renumber::renumber_artifacts;
-pub use status::{ArtifactInfo, artifacts};
+pub use status::{ArtifactInfo, artifacts, describe_artifact};
 
 use crate::artifact::{ArtifactKind, Entry, staleness_of_pieces, update_artifact};
 use crate::commit::Commit;

@@ -52,7 +52,8 @@ pub fn artifacts(host: &Arc<dyn Host>) -> Result<Vec<ArtifactInfo>> {
     view.readers().map(&view.artifacts()?, |entry| describe_artifact(&view, entry))
 }
 
-fn describe_artifact(view: &View, entry: &Entry) -> Result<ArtifactInfo> {
+/// One item of [`artifacts`].
+pub fn describe_artifact(view: &View, entry: &Entry) -> Result<ArtifactInfo> {
     let ((stale_files, outdated), problem) =
         match upkeep_of(&entry.kind).map_or(PIECES.staleness, |upkeep| upkeep.staleness)(view, entry) {
             Ok(staleness) => (staleness, None),

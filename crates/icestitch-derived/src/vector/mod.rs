@@ -38,7 +38,7 @@ fn vector_column(view: &View, name: &str) -> Result<Column> {
         field_type if is_vector(field_type) => Ok(column),
         other => Err(Error::argument(format!(
             "the column {name:?} has the type {other}, and vectors are lists of numbers, such as list<float>. \
-             Other columns take an index of the kind \"btree\""
+             Other columns take an index of the kind \"btree\" or \"text\""
         ))),
     }
 }

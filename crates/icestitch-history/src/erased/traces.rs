@@ -6,10 +6,10 @@ use chrono::{DateTime, Utc};
 use foldhash::HashSet;
 use icestitch_derived::{TableView, has_traces_of_removed_rows};
 use icestitch_iceberg::{
-    Among, At, Handle, KeySet, MainFile, MainSnapshot, Selector, SideVersions, View, ViewReader, read_entries,
-    read_keys,
+    Among, At, Handle, KeySet, MainFile, MainSnapshot, Selector, SideVersions, View, ViewReader, read_keys,
+    read_removals,
 };
-use icestitch_metadata::{Content, MetricsFilter, Snapshot};
+use icestitch_metadata::{Content, Snapshot};
 use icestitch_scan::{
     Columns, Error, FileKey, Filter, Progress, ReadContext, Result, Rows, SourceMap, file_name, reserved,
 };
@@ -189,11 +189,7 @@ impl<'a> Traces<'a> {
         let searched: HashSet<_> = self.searched.iter().map(|(file, _)| file_name(&file.path)).collect();
         for manifest in main.manifests.iter().filter(|manifest| manifest.deleted_files != Some(0)) {
             // The entry of a removed file keeps its partition, and from other engines its bounds.
-            for file in read_entries(view, manifest, MetricsFilter::All)?
-                .into_iter()
-                .filter(|entry| !entry.is_live())
-                .map(|entry| entry.file)
-            {
+            for file in read_removals(view, manifest)?.into_iter().map(|entry| entry.file) {
                 let (name, has_values) =
                     (file_name(&file.path), !file.partition.is_empty() || !file.metrics.is_empty());
                 let is_unknown = file.content != Content::PositionDeletes && !searched.contains(name);

@@ -23,7 +23,7 @@ pub use authorship::ForeignCommits;
 pub(crate) use authorship::{FOREIGN_VERSION, foreign_version};
 use base::Manifest;
 pub(crate) use base::had_parent;
-pub use base::{Listed, ListedDelete, MainFile, MainSnapshot, read_entries, read_list};
+pub use base::{Listed, ListedDelete, MainFile, MainSnapshot, read_entries, read_list, read_removals};
 pub(crate) use column_properties::{
     ByField, DROPPED_PROPERTIES, all_properties, column_properties, dropped_properties, stray_properties,
 };

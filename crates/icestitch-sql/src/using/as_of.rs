@@ -3,13 +3,16 @@
 //! That form keeps every row of the left side. So it is marked first, and the condition is taken out of `ON` once the
 //! statement is parsed.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, JoinConstraint, JoinOperator, Value};
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, JoinConstraint, JoinOperator, Value, visit_expressions};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use foldhash::HashMap;
 use icestitch_scan::{Error, Result};
 
-use crate::expr::joined;
+use super::scope::Scope;
+use crate::expr::{binary, joined};
 use crate::text::{Text, keyword};
 
 /// Gives each such join `MATCH_CONDITION (true)` if it keeps the rows without a match, and `(false)` if not.
@@ -50,7 +53,7 @@ pub(super) fn mark_of(join: &JoinOperator) -> Option<bool> {
 }
 
 /// Moves the comparison of times out of a marked join's `ON`. For an inner join, returns what only matched rows pass.
-pub(super) fn settle(join: &mut JoinOperator) -> Result<Option<Expr>> {
+pub(super) fn settle(join: &mut JoinOperator, right: &Scope) -> Result<Option<Expr>> {
     use BinaryOperator::{And, Gt, GtEq, Lt, LtEq};
     let (Some(keeps_all), JoinOperator::AsOf { match_condition, constraint }) = (mark_of(join), join) else {
         return Ok(None);
@@ -70,9 +73,55 @@ pub(super) fn settle(join: &mut JoinOperator) -> Result<Option<Expr>> {
             "in the SQL: an ASOF JOIN needs exactly one comparison of times, such as a.at >= b.seen",
         ));
     };
-    *match_condition = times;
+    // A row without a match has NULL in every column of the right side, and must fail the condition by that.
+    if !keeps_all && !keys.iter().chain([&times]).any(|part| is_null_without(part, right)) {
+        return Err(Error::sql(
+            "in the SQL: an inner ASOF JOIN compares a column of its right side; compute that time in a subquery",
+        ));
+    }
+    *match_condition = match times {
+        Expr::BinaryOp { left: theirs, op, right: ours } if reads(&theirs, right) && !reads(&ours, right) => {
+            let mirrored = match op {
+                Gt => Lt,
+                GtEq => LtEq,
+                Lt => Gt,
+                _ => GtEq,
+            };
+            binary(*ours, mirrored, *theirs)
+        }
+        times => times,
+    };
     if !keys.is_empty() {
         *constraint = JoinConstraint::On(joined(keys, &And));
     }
     Ok((!keeps_all).then_some(whole))
+}
+
+fn is_column_of(expr: &Expr, side: &Scope) -> bool {
+    match expr {
+        Expr::Identifier(name) => side.role(&name.value).is_some(),
+        Expr::CompoundIdentifier(parts) => {
+            (1..parts.len()).any(|end| side.relation(&parts[..end].to_vec().into()).is_some())
+        }
+        _ => false,
+    }
+}
+
+fn reads(expr: &Expr, side: &Scope) -> bool {
+    let visit = |part: &Expr| if is_column_of(part, side) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    visit_expressions(expr, visit).is_break()
+}
+
+/// Whether `expr` is sure to be NULL where the columns of `side` are.
+fn is_null_without(expr: &Expr, side: &Scope) -> bool {
+    use BinaryOperator::{Divide, Eq, Gt, GtEq, Lt, LtEq, Minus, Multiply, Plus};
+    match expr {
+        Expr::Nested(inner) | Expr::UnaryOp { expr: inner, .. } | Expr::Cast { expr: inner, .. } => {
+            is_null_without(inner, side)
+        }
+        Expr::BinaryOp { left, op: Eq | Gt | GtEq | Lt | LtEq | Plus | Minus | Multiply | Divide, right } => {
+            is_null_without(left, side) || is_null_without(right, side)
+        }
+        _ => is_column_of(expr, side),
+    }
 }

@@ -35,8 +35,8 @@ impl Binder<'_> {
             if self.matched.len() > if keeps_left { earlier } else { outer } {
                 return Err(Error::sql("in the SQL: put this ASOF JOIN in a subquery, or make it an ASOF LEFT JOIN"));
             }
-            scope = self.join(scope, right, join)?;
-            self.matched.extend(as_of::settle(&mut join.join_operator)?);
+            scope = self.join(scope, right.clone(), join)?;
+            self.matched.extend(as_of::settle(&mut join.join_operator, &right)?);
         }
         Ok(scope)
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::Array;
 use foldhash::HashSet;
-use icestitch_derived::{Commit, Entry, OFFSET_INDEXES, Staging, TableView};
+use icestitch_derived::{ArtifactInfo, Commit, Entry, OFFSET_INDEXES, Staging, TableView, describe_artifact};
 use icestitch_iceberg::{
     ColumnFileWriter, Draft, Families, Family, Handle, MainFile, Recipes, StoredFamily, View, ViewReader,
     retain_artifacts, synced_view,
@@ -127,7 +127,8 @@ fn drop_misplaced_artifacts(draft: &mut Draft, planned: &View) -> Result<Vec<Str
         draft.view.hosted().artifacts()?.iter().filter(|entry| is_about_them(entry) && !entry.rules.known.irreplaceable)
     {
         retain_artifacts(draft.root_mut()?, |other| other.id != entry.id)?;
-        dropped.push(format!("the {} {:?}", entry.kind, entry.name));
+        let ArtifactInfo { kind, name, .. } = describe_artifact(&draft.view.hosted(), entry)?.in_plain_words();
+        dropped.push(format!("the {kind} {name:?}"));
     }
     Ok(dropped)
 }

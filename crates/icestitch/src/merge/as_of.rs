@@ -73,7 +73,8 @@ pub(crate) fn merge_as_of(table: &Handle, data: impl RecordBatchReader, as_of: &
     let time = view.column_or_member(&as_of.times[0])?;
     on.retain(|name| !view.column_or_member(name).is_ok_and(|key| key.id() == time.id()));
     on.push(as_of.times[0].clone());
-    let (view, shape) = synced_shape(table, view, &as_of.renamed(&data.schema())?, &on)?;
+    let (view, mut shape) = synced_shape(table, view, &as_of.renamed(&data.schema())?, &on)?;
+    shape.keep_times_exact(&as_of.times[1]);
     let mut timeline = Timeline::new(&shape.keys[on.len() - 1], as_of.tolerance)?;
     let runs = read(table, data, &shape, &mut timeline)?;
     let repeated = |[first, second]: [u64; 2]| {

@@ -24,6 +24,8 @@ pub(super) struct Shape {
     pub(super) value_positions: Vec<usize>,
     /// The keys, the targets and the fixed columns, with their types in the table.
     pub(super) schema: SchemaRef,
+    /// What the data calls the last key, if that is the time of an as-of merge.
+    time_name: Option<String>,
 }
 
 impl Shape {
@@ -60,14 +62,38 @@ impl Shape {
             key_places,
             value_positions: values,
             schema: Arc::new(Schema::new(fields)),
+            time_name: None,
         })
+    }
+
+    /// Takes the last key for a time. One that was rounded down would let a row see values from its future.
+    pub(super) fn keep_times_exact(&mut self, name: &str) {
+        let mut fields = self.schema.fields().to_vec();
+        let time = &mut fields[self.keys.len() - 1];
+        let kind = if time.data_type().is_floating() { DataType::Float64 } else { time.data_type().clone() };
+        *time = Arc::new(time.as_ref().clone().with_data_type(kind));
+        (self.schema, self.time_name) = (Arc::new(Schema::new(fields)), Some(name.into()));
+    }
+
+    fn misfit(&self, error: icestitch_input::Error, field: &FieldRef) -> Error {
+        let key = &self.keys[self.keys.len() - 1];
+        match (&self.time_name, error.row()) {
+            (Some(name), Some(row)) if field.name() == key.arrow().name() => Error::data(format!(
+                "column {name:?}, row {}: the type {} of the column {:?} cannot hold this time; round it up to one \
+                 that it can, since rounding down would look ahead",
+                row + 1,
+                key.field().field_type,
+                key.name()
+            )),
+            _ => error.into(),
+        }
     }
 
     pub(super) fn conform(&self, rows: &RecordBatch, before: u64) -> Result<Vec<ArrayRef>> {
         let column = |((at, path), field): ((usize, &[String]), &FieldRef)| {
             let missing = || Error::data(format!("the data's columns change after row {before}"));
             let values = member_values(rows.columns().get(at).ok_or_else(missing)?, path).map_err(|_| missing())?;
-            Ok(conform(&values, field).map_err(|error| error.offset_rows(before))?)
+            conform(&values, field).map_err(|error| self.misfit(error.offset_rows(before), field))
         };
         let keys = self.key_places.iter().map(|(at, path)| (*at, &path[..]));
         let places = keys.chain(self.value_positions.iter().map(|at| (*at, &[][..])));

@@ -214,7 +214,8 @@ impl Work for Runner {
             files: written.files,
             replaces_all: self.selector.filter.is_none(),
             read: self.read.clone(),
-            visited,
+            // A window reads the rows that the filter leaves out too.
+            visited: if self.windows.is_empty() { visited } else { self.selector.view.files()? },
         }
         .commit(table, |draft, _| draft.admit_lengths(&written.lengths, self.extent()))
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use icestitch_derived::{ArtifactInfo, TableView};
 use icestitch_iceberg::copies::has_first_layout;
 use icestitch_iceberg::{BRANCH, Handle, MainSnapshot, Scan, View, moves_for_read, unfollowed_properties};
-use icestitch_scan::{Columns, Error, Ids, Result, unless_damaged};
+use icestitch_scan::{Columns, Error, Ids, Result, counted, unless_damaged};
 use serde::Serialize;
 
 use crate::derive::derived_columns;
@@ -60,7 +60,13 @@ impl Finding {
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { version, rows, columns, files, .. } = self;
-        write!(f, "version {version}: {rows} rows and {columns} columns in {files} files")?;
+        write!(
+            f,
+            "version {version}: {} and {} in {}",
+            counted(rows, "row"),
+            counted(columns, "column"),
+            counted(files, "file")
+        )?;
         if !self.private.is_empty() {
             write!(f, "\n  private: {}", some_names(&self.private))?;
         }
@@ -83,9 +89,9 @@ pub(crate) fn status(table: &Handle) -> Result<Status> {
     for column in or_finding(derived_columns(table))?.unwrap_or_default() {
         let (rows, in_sql) = (column.stale_rows, column.sql.is_some());
         let effect = if in_sql {
-            "are computed during each read"
+            "must be computed during each read"
         } else {
-            "read NULL until `refresh` is given its function, in Python or Rust"
+            "will read NULL until `refresh` is given its function, in Python or Rust"
         };
         findings.extend(match column.problem {
             Some(problem) => Some(Finding::new(vec![column.name], None, |name| {
@@ -93,7 +99,7 @@ pub(crate) fn status(table: &Handle) -> Result<Status> {
             })),
             None => (column.stale_files > 0).then(|| {
                 Finding::new(vec![column.name], in_sql.then_some("refresh"), |name| {
-                    format!("up to {rows} rows of the derived column {name} {effect}")
+                    format!("up to {} of the derived column {name} {effect}", counted(rows, "row"))
                 })
             }),
         });
@@ -109,7 +115,7 @@ pub(crate) fn status(table: &Handle) -> Result<Status> {
                 "was made from rows that have changed; put it again, or delete it".to_owned()
             }
             (None, 0) => "describes rows that have changed".to_owned(),
-            (None, count) => format!("lags behind in {count} files"),
+            (None, count) => format!("lags behind in {}", counted(count, "file")),
         };
         findings.push(Finding::new(
             columns.clone(),

@@ -27,7 +27,7 @@ use session::{Session, session};
 pub use tasks::{SearchPlan, SearchTask, SearchTaskOutput, run_search_task};
 
 use super::index::index_on;
-use super::{no_index, vector_column};
+use super::{is_vector, no_index, vector_column};
 use crate::host::Host;
 
 #[cfg(feature = "text")]
@@ -68,6 +68,9 @@ pub fn search(host: &Arc<dyn Host>, column: impl Into<String>, queries: Queries)
 /// Copies a remote index into the local cache now, as searches otherwise do by themselves after a few queries.
 pub fn warm_index(host: &Arc<dyn Host>, column: &str) -> Result<()> {
     let session = session(host)?;
+    if !is_vector(&session.view.column_or_member(column)?.field().field_type) {
+        return Err(Error::argument(format!("{column:?} holds no vectors, and only a vector index is warmed")));
+    }
     let found = vector_column(&session.view, column)?;
     let entry = index_on(&session.view, &found)?.ok_or_else(|| no_index(column))?;
     for shard in &session.index(host, &found, &entry)?.shards {

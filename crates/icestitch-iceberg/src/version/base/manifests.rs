@@ -50,6 +50,13 @@ pub fn read_entries(view: &View, manifest: &ManifestFile, keep: MetricsFilter) -
     parse_entries(view, manifest, &view.storage().read(&manifest.path)?, keep)
 }
 
+/// The entries that say which files a manifest's snapshot removed.
+pub fn read_removals(view: &View, manifest: &ManifestFile) -> Result<Vec<ManifestEntry>> {
+    let (path, spec) = (&manifest.path, spec_of(view, manifest)?);
+    let entries = read_manifest(&view.storage().read(path)?, manifest, spec, MetricsFilter::All).in_file(path)?;
+    Ok(entries.into_iter().filter(|entry| !entry.is_live()).collect())
+}
+
 fn parse_entries(view: &View, manifest: &ManifestFile, file: &[u8], keep: MetricsFilter) -> Result<Vec<ManifestEntry>> {
     let path = &manifest.path;
     if manifest.key_metadata.is_some() {

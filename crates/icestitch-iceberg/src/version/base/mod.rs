@@ -9,4 +9,4 @@ mod row_count;
 pub use deletes::ListedDelete;
 pub use files::{Listed, MainFile, MainSnapshot};
 pub(crate) use manifests::{Manifest, had_parent};
-pub use manifests::{read_entries, read_list};
+pub use manifests::{read_entries, read_list, read_removals};
