@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from testbed import engines
 
 import icestitch
 from benches import datasets
 from benches.race import Side, race
+from testbed import engines
 
 PROPERTIES = {"iceberg": "", "delta": "", "hudi": "TBLPROPERTIES (primaryKey = 'id')"}
 

@@ -41,6 +41,11 @@ class Race:
 Work = Callable[["Arena"], Iterator[Race]]
 
 
+def then(write: Side, read: Side) -> Side:
+    """A side that writes, and whose answer is read off the clock."""
+    return lambda: (write(), read)[1]
+
+
 def full_upper(text: pa.ChunkedArray) -> pa.Array:
     """DuckDB's own `upper` never makes two letters of one, as Unicode does of the German sharp s."""
     return polars.Series(text).str.to_uppercase().to_arrow().cast(pa.string())
@@ -75,7 +80,7 @@ class Arena:
 
     def command(self, *arguments: object, catalog: Path | None = None) -> bytes:
         assert self.programs is not None
-        start = [self.programs / "icestitch", "--quiet", "--catalog", catalog or self.warehouse]
+        start: list[str | Path] = [self.programs / "icestitch", "--quiet", "--catalog", catalog or self.warehouse]
         return subprocess.run([*start, *map(str, arguments)], check=True, stdout=subprocess.PIPE).stdout
 
     def rust(self, **call: object) -> Side:

@@ -7,7 +7,7 @@ import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .arena import NAME, Arena, Race
+from .arena import NAME, Arena, Race, Side, then
 
 
 def scan(arena: Arena, work: str, columns: list[str] | None, where: str | None = None) -> Race:
@@ -66,13 +66,13 @@ def outputs(arena: Arena) -> Iterator[Race]:
     lance = {"Lance": lambda: streamed(arena.lance().to_batches())}
     yield Race("Stream all columns", "SELECT count(*) AS n FROM rows", ours, lance)
 
-    def exported(_: object) -> object:
-        return lambda: pq.read_table(path)
+    def exported(write: Side) -> Side:
+        return then(write, lambda: pq.read_table(path))
 
-    ours = {"command": lambda: exported(arena.command("scan", NAME, "--output", path))}
+    ours = {"command": exported(lambda: arena.command("scan", NAME, "--output", path))}
     copies = {
-        "DuckDB": lambda: exported(arena.duckdb.sql("FROM t").write_parquet(str(path))),
-        "Polars": lambda: exported(arena.polars().sink_parquet(path)),
+        "DuckDB": exported(lambda: arena.duckdb.sql("FROM t").write_parquet(str(path))),
+        "Polars": exported(lambda: arena.polars().sink_parquet(path)),
     }
     yield Race("Export Parquet", everything, ours, copies)
 

@@ -12,14 +12,9 @@ import pyarrow.parquet as pq
 
 import icestitch
 
-from .arena import NAME, Arena, Race, Side
+from .arena import NAME, Arena, Race, Side, then
 
 EVERYTHING = "SELECT * FROM rows"
-
-
-def then(write: Side, read: Side) -> Side:
-    """A side that writes, and whose answer is read off the clock."""
-    return lambda: (write(), read)[1]
 
 
 def change(arena: Arena, work: str, expected: str, ours: dict[str, Side], theirs: Side) -> Race:

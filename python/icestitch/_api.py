@@ -30,7 +30,7 @@ from ._family import Family
 from ._history import History, Version
 from ._native import __version__
 from ._outputs import Rows, to_arrays
-from ._results import Commit, Expired, IndexBuild, Merged, Repaired, Report, Traffic, Upserted, Verified
+from ._results import Calibration, Commit, Expired, IndexBuild, Merged, Repaired, Report, Traffic, Upserted, Verified
 from ._scan import Scan
 from ._sql import SqlResult
 from ._statistics import ColumnStatistics
@@ -43,6 +43,7 @@ __all__ = [
     "Artifact",
     "BlobBatch",
     "BlobInfo",
+    "Calibration",
     "Catalog",
     "CatalogError",
     "Changes",

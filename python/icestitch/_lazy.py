@@ -55,11 +55,11 @@ def _parse(expression: pl.Expr, depth: int) -> Node:
         case {"Literal": _}:
             value = pl.select(expression).to_series().to_arrow()
             return value if len(value) == 1 else UNKNOWN
-        case {"BinaryExpr": _} | {"Function": _}:
+        case {"BinaryExpr": call} | {"Function": {"function": call}}:
             inputs = [_parse(part, depth - 1) for part in reversed(expression.meta.pop())]
         case _:
             return UNKNOWN
-    match top.get("BinaryExpr") or top["Function"].get("function"), inputs:
+    match call, inputs:
         case {"op": str(operator)}, _:
             return Call(_OPERATORS.get(operator, ""), inputs)
         case {"Boolean": "Not"}, _:

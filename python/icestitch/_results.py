@@ -60,6 +60,14 @@ class IndexBuild(Commit):
 
 
 @dataclass(frozen=True)
+class Calibration(Commit):
+    """What `Table.calibrate` did."""
+
+    recall: float
+    """The share of their true neighbours that the queries now find."""
+
+
+@dataclass(frozen=True)
 class Expired:
     """What `Table.expire` removed, or would remove."""
 

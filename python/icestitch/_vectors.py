@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import numbers
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -15,7 +16,7 @@ from ._engine import OnEngine
 from ._errors import InputError
 from ._handle import Handle
 from ._outputs import table_of, to_arrays
-from ._results import Commit, IndexBuild, Report, record, report
+from ._results import Calibration, Commit, IndexBuild, Report, record, report
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -43,6 +44,8 @@ class IndexInfo:
     unindexed_rows: int
     """The live rows that each search or look-up scans until the next refresh."""
     bytes: int
+    effort: int | None
+    """The effort with which a search for 10 rows starts in a vector index."""
 
 
 class Vectors(Handle):
@@ -109,6 +112,7 @@ class Vectors(Handle):
         exact: bool = False,
         metric: Metric | None = None,
         *,
+        max_distance: float | None = None,
         on_engine: OnEngine | None = None,
     ) -> pa.Table:
         """Finds the `k` nearest rows of each query. Rows that no index covers are scanned, so none is missed.
@@ -120,15 +124,45 @@ class Vectors(Handle):
             effort: About how many candidates the probe keeps. More finds more of the true neighbours.
             exact: Scans every row instead of using the index.
             metric: The default is the index's, or `"l2"`.
+            max_distance: Leaves out the rows that are farther, so that a query may get fewer than `k`.
             on_engine: Probes the shards on a cluster: `"ray"`, an `icestitch.Ray` or a `SparkSession`.
 
         Returns:
             `_query`, `_distance` and the columns, ordered by query and then nearest first. `_distance` is the
             Euclidean distance, 1 - cosine, or the negated dot product.
         """
-        request = _request(column, queries, k, where, columns, effort, exact, metric)
+        request = _request(column, queries, k, where, columns, effort, exact, metric, max_distance)
         engine = None if on_engine is None else _engine.bind(self, on_engine, queries=request[1])
         return table_of(_native.search(self._native, request, engine))
+
+    def near_duplicates(
+        self,
+        column: str,
+        max_distance: float,
+        where: str | None = None,
+        columns: Names | None = None,
+        exact: bool = False,
+        metric: Metric | None = None,
+    ) -> pa.Table:
+        """Finds each pair of rows whose vectors are at most `max_distance` apart. The arguments are those of `search`.
+
+        Returns:
+            `_distance`, and each of `columns` as `left_NAME` and as `right_NAME`. The default is the table's key.
+        """
+        request = (
+            _arguments.text("column", column),
+            _number("max_distance", max_distance),
+            _arguments.condition(where),
+            _arguments.optional_names("columns", columns),
+            bool(exact),
+            None if metric is None else _arguments.text("metric", metric),
+        )
+        return table_of(_native.near_duplicates(self._native, request))
+
+    def calibrate(self, column: str, queries: ArrayLike, recall: float = 0.95, k: int = 10) -> Calibration:
+        """Sets the default effort to the least at which `queries` find the share `recall` of their nearest rows."""
+        commit, reached = _native.calibrate(self._native, _request(column, queries, k), _number("recall", recall))
+        return Calibration(*commit, reached)
 
     def search_text(
         self,
@@ -191,11 +225,12 @@ def _request(
     column: str,
     queries: Any,
     k: int,
-    where: str | None,
-    columns: Names | None,
-    effort: int | None,
-    exact: bool,
-    metric: str | None,
+    where: str | None = None,
+    columns: Names | None = None,
+    effort: int | None = None,
+    exact: bool = False,
+    metric: str | None = None,
+    max_distance: float | None = None,
 ) -> _native._Search:
     # A search can take as little as ten microseconds, so the usual arguments get the cheapest checks.
     if not (type(queries) is np.ndarray and queries.dtype is _FLOAT32 and queries.flags.carray):
@@ -212,7 +247,14 @@ def _request(
         None if effort is None else _arguments.whole("effort", effort, least=1),
         bool(exact),
         None if metric is None else _arguments.text("metric", metric),
+        None if max_distance is None else _number("max_distance", max_distance),
     )
+
+
+def _number(name: str, value: object) -> float:
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise _arguments.wrong(name, "a number", value)
+    return float(value)
 
 
 def _to_floats(queries: Any) -> NDArray[np.float32]:

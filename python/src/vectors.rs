@@ -1,7 +1,9 @@
 //! Vector indexes and search.
 
 use arrow::buffer::ScalarBuffer;
-use icestitch::{Cluster, Error, IndexBuild, IndexKind, IndexOptions, Metric, Queries, Result, Search, TextSearch};
+use icestitch::{
+    Cluster, Error, IndexBuild, IndexKind, IndexOptions, Metric, NearDuplicates, Queries, Result, Search, TextSearch,
+};
 use pyo3::prelude::*;
 
 use crate::engine::Engine;
@@ -9,7 +11,7 @@ use crate::numpy::borrow;
 use crate::stream::Stream;
 use crate::table::{Commit, Table, commit, json};
 
-crate::export!(create_index, refresh_index, search, search_text, explain_search);
+crate::export!(create_index, refresh_index, search, search_text, explain_search, calibrate, near_duplicates);
 
 /// Up to this many queries are answered too quickly for Ctrl-C to be worth a thread.
 const QUICK_QUERIES: usize = 256;
@@ -72,7 +74,8 @@ fn refresh_index(py: Python<'_>, table: &Table, column: String, engine: Option<E
     })
 }
 
-/// The column, the queries, their length, k, the filter, the columns, the effort, whether exact, and the metric.
+/// The column, the queries, their length, k, the filter, the columns, the effort, whether exact, the metric, and
+/// the greatest distance.
 #[derive(FromPyObject)]
 struct Request(
     String,
@@ -84,15 +87,17 @@ struct Request(
     Option<usize>,
     bool,
     Option<String>,
+    Option<f32>,
 );
 
 impl Request {
     fn search(self, table: &icestitch::Table) -> Result<Search> {
-        let Self(column, queries, dimension, k, filter, columns, effort, exact, distance) = self;
+        let Self(column, queries, dimension, k, filter, columns, effort, exact, distance, farthest) = self;
         let search = table.search(column, Queries::matrix(queries, dimension)?).k(k).exact(exact);
         let search = filter.into_iter().fold(search, Search::filter);
         let search = columns.into_iter().fold(search, Search::select);
         let search = effort.into_iter().fold(search, Search::effort);
+        let search = farthest.into_iter().fold(search, Search::max_distance);
         distance.into_iter().try_fold(search, |search, name| Ok(search.metric(metric(&name)?)))
     }
 }
@@ -135,4 +140,30 @@ fn explain_search(py: Python<'_>, table: &Table, request: Request) -> PyResult<(
         let report = request.search(&table)?.explain()?;
         Ok((report.to_string(), json(&report)?))
     })
+}
+
+/// The commit, and the recall that was reached.
+#[pyfunction]
+fn calibrate(py: Python<'_>, table: &Table, request: Request, recall: f64) -> PyResult<(Commit, f64)> {
+    let Request(column, queries, dimension, k, ..) = request;
+    table.watch(py, move |table, _| {
+        let done = table.calibrate(&column, &Queries::matrix(queries, dimension)?, k, recall)?;
+        Ok((commit(done.commit), done.recall))
+    })
+}
+
+/// The column, the greatest distance, the filter, the columns, whether exact, and the metric.
+#[derive(FromPyObject)]
+struct PairRequest(String, f32, Option<String>, Option<Vec<String>>, bool, Option<String>);
+
+#[pyfunction]
+fn near_duplicates(py: Python<'_>, table: &Table, request: PairRequest) -> PyResult<Stream> {
+    let PairRequest(column, farthest, filter, columns, exact, distance) = request;
+    let pairs = table.watch(py, move |table, _| {
+        let search =
+            filter.into_iter().fold(table.near_duplicates(column, farthest).exact(exact), NearDuplicates::filter);
+        let search = columns.into_iter().fold(search, NearDuplicates::select);
+        distance.as_deref().map(metric).transpose()?.into_iter().fold(search, NearDuplicates::metric).collect()
+    });
+    pairs.map(Stream::of_all)
 }

@@ -125,7 +125,7 @@ def test_a_catalog_that_holds_no_second_branch_says_so_at_once(server, name):
         table.delete("id = 1")
         table.upsert({"id": [3]})
         assert not refused and table.count() == 2
-        with pytest.raises(icestitch.CatalogError, match="only the main branch is supported.*second branch"):
+        with pytest.raises(icestitch.CatalogError, match=r"only the main branch is supported.*second branch"):
             table.update({"y": "1"})
         assert len(refused) == 3 and table.schema.names == ["id"]
 
@@ -178,7 +178,7 @@ def test_a_missing_bucket_is_named(s3, tmp_path):
     with front(s3.endpoint, lambda *_: (404, b"<Error><Code>NoSuchBucket</Code></Error>")) as endpoint:
         properties = dataclasses.replace(s3, endpoint=endpoint).properties
         catalog = icestitch.connect(f"sqlite:///{tmp_path}/c.db", warehouse="s3://nowhere/w", properties=properties)
-        with pytest.raises(icestitch.StorageError, match="nowhere.*NoSuchBucket"):
+        with pytest.raises(icestitch.StorageError, match=r"nowhere.*NoSuchBucket"):
             catalog.create_table("ml.t", {"id": [1]})
 
 

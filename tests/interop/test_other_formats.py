@@ -115,7 +115,8 @@ def test_hudi_copy_on_write(hudi, version, s3, unique_name):
     with pytest.raises(icestitch.NoSuchVersionError, match="clean"):
         it.table.at(first).count()
     it.step(
-        "CALL archive_commits(table => '{t}', min_commits => 2, max_commits => 3, retain_commits => 1, enable_metadata => false)"
+        "CALL archive_commits(table => '{t}', min_commits => 2, max_commits => 3, retain_commits => 1, "
+        "enable_metadata => false)"
     )
 
     pyarrow.fs.copy_files(str(it.path), f"{s3.bucket}/{unique_name}", destination_filesystem=s3.filesystem())
@@ -132,7 +133,8 @@ def test_hudi_merge_on_read_needs_slices_without_log_files(hudi):
         it.table.search("emb", vectors_of([14]))
     it.look_back()
     it.step(
-        "CALL run_compaction(op => 'scheduleandexecute', table => '{t}', options => 'hoodie.compact.inline.max.delta.commits=1')"
+        "CALL run_compaction(op => 'scheduleandexecute', table => '{t}', "
+        "options => 'hoodie.compact.inline.max.delta.commits=1')"
     )
     with pytest.raises(icestitch.UnsupportedError, match="Hudi"):
         it.table.delete("id = 1")

@@ -1,5 +1,6 @@
 """`to_torch` under real PyTorch, with loader workers and with two ranks."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -74,7 +75,7 @@ def test_batches_are_writable_tensors_and_epochs_resume(program):
             passes.append(ids(loader))
         print(json.dumps(passes))
     """)()
-    assert sorted(sum(first, [])) == sorted(sum(second, [])) == list(range(ROWS))
+    assert sorted(itertools.chain(*first)) == sorted(itertools.chain(*second)) == list(range(ROWS))
     assert first != second and first == again and resumed == second[14:]
 
 

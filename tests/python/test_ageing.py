@@ -126,7 +126,7 @@ def test_properties_of_files_are_honoured(catalog, warehouse):
 
 def test_an_audited_table_takes_no_rows_unasked(table):
     table.set_properties({"write.wap.enabled": True})
-    with pytest.raises(icestitch.UnsupportedError, match="write.wap.enabled"):
+    with pytest.raises(icestitch.UnsupportedError, match=r"write.wap.enabled"):
         table.append({"id": [100], "x": [0]})
     table.update({"private": "1"})
     table.set_properties({"icestitch.unaudited-writes": True})

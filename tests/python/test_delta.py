@@ -8,7 +8,6 @@ import shutil
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder, write_deltalake
@@ -77,7 +76,7 @@ def test_indexes_follow_the_tables_own_writes(path):
     for version in range(table.version):
         assert_same_rows(table.at(version).scan().to_arrow(), theirs(path, version))
         assert_searches_right(table.at(version), theirs(path, version))
-    assert table.at(datetime.datetime.now(datetime.timezone.utc)).version == table.version
+    assert table.at(datetime.datetime.now(datetime.UTC)).version == table.version
     assert table.distinct_count("shop") == 2 and table.verify().files > 10
     assert pickle.loads(pickle.dumps(table.at(1).scan())).count() == 700
 
@@ -159,7 +158,7 @@ def test_types_partitions_and_bounds(tmp_path):
         "flag": True,
         "day": moment.date(),
         "local": moment,
-        "zoned": moment.replace(tzinfo=datetime.timezone.utc),
+        "zoned": moment.replace(tzinfo=datetime.UTC),
     }
     values |= {"price": decimal.Decimal("1.50"), "real": 0.1, "small": pa.scalar(-3, pa.int8()), "text": "x" * 99 + "y"}
     nested = {"raw": b"\0\xff", "pair": {"a": [1, None], "b": {"c": "d"}}}

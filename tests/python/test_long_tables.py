@@ -110,7 +110,7 @@ def test_a_json_lines_file_of_many_chunks(catalog, tmp_path):
     path.write_text("".join(json.dumps(row, ensure_ascii=row["id"] % 2) + "\n" for row in rows))
     assert_imports(catalog, path, rows)
     path.write_text(path.read_text() + '{"id": 01}\n{"id": 2}\n')
-    with pytest.raises(icestitch.InputError, match="150,?002"):
+    with pytest.raises(icestitch.InputError, match=r"150,?002"):
         catalog.create_table("ml.bad", path)
 
 

@@ -109,7 +109,9 @@ def test_one_condition_does_not_change_what_another_means(table, where):
     connection = duckdb.connect()
     connection.register("rows", table.scan().to_arrow()).sql("CREATE TABLE own AS FROM rows")
     connection.register("ours", table.scan().to_dataset())
-    ours, own = (connection.sql(f"SELECT id FROM {name} WHERE {where} ORDER BY id").fetchall() for name in ("ours", "own"))
+    ours, own = (
+        connection.sql(f"SELECT id FROM {name} WHERE {where} ORDER BY id").fetchall() for name in ("ours", "own")
+    )
     assert ours == own != []
 
 

@@ -1,5 +1,7 @@
 """Vector search through the bindings."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -73,3 +75,66 @@ def test_a_masked_element_of_a_query_is_not_used(catalog):
     table = catalog.create_table("masked", {"v": VECTORS[:2]})
     with pytest.raises(icestitch.InputError, match="masked"):
         table.search("v", np.ma.array(VECTORS[0], mask=[True] + [False] * 7))
+
+
+@pytest.mark.parametrize("kind", [None, "vamana", "centroid"])
+def test_a_greatest_distance_and_near_duplicates(catalog, kind):
+    rng = np.random.default_rng(1)
+    vectors = rng.standard_normal((3000, 16), dtype=np.float32)
+    # Two pairs, and a crowd that is larger than a first search's k.
+    vectors[[2900, 1]] = vectors[[5, 2000]] + 0.01
+    vectors[100:160] = vectors[100] + 0.001 * rng.standard_normal((60, 16))
+    table = catalog.create_table("t", {"id": np.arange(3000), "v": vectors}, key="id", rows_per_file=1000)
+    if kind:
+        table.create_index("v", kind=kind)
+    table.delete("id = 101")
+    table.append(pa.table({"id": [3000, 3001], "v": pa.array([vectors[7], None], table.schema.field("v").type)}))
+    assert table.search("v", vectors[[5, 6]], max_distance=0.1)["id"].to_pylist() == [5, 2900, 6]
+
+    crowd = [row for row in range(100, 160) if row != 101]
+    expected = [(1, 2000), (5, 2900), (7, 3000), *itertools.combinations(crowd, 2)]
+    pairs = table.near_duplicates("v", 0.1)
+    assert pairs.column_names == ["_distance", "left_id", "right_id"]
+    assert list(zip(pairs["left_id"].to_pylist(), pairs["right_id"].to_pylist(), strict=True)) == expected
+    assert pairs["_distance"][:3].to_pylist() == pytest.approx([0.04, 0.04, 0], abs=1e-5)
+    assert table.near_duplicates("v", 0.1, where="id > 4 AND id NOT BETWEEN 7 AND 200")["right_id"].to_pylist() == [
+        2900
+    ]
+    assert len(table.near_duplicates("v", -1)) == 0
+    with pytest.raises(icestitch.InputError, match="not NaN"):
+        table.near_duplicates("v", float("nan"))
+
+
+def test_near_duplicates_of_a_table_without_a_key_need_columns(catalog):
+    table = catalog.create_table("t", {"name": ["a", "b", "c"], "v": [[0.0], [5.0], [0.5]]})
+    with pytest.raises(icestitch.InputError, match="name the columns"):
+        table.near_duplicates("v", 1)
+    assert table.near_duplicates("v", 1, columns="name").to_pylist() == [
+        {"_distance": 0.5, "left_name": "a", "right_name": "c"}
+    ]
+
+
+@pytest.mark.parametrize("kind", ["vamana", "centroid"])
+def test_a_calibration_holds_for_other_queries_and_outlasts_a_refresh(catalog, kind):
+    vectors = np.random.default_rng(2).standard_normal((8600, 24), dtype=np.float32)
+    known, other = vectors[8000:8300], vectors[8300:]
+    table = catalog.create_table("t", {"id": np.arange(8000), "v": vectors[:8000]})
+    table.create_index("v", kind=kind)
+
+    def recall():
+        found, true = (
+            table.search("v", other, exact=exact)["id"].to_numpy().reshape(-1, 10) for exact in (False, True)
+        )
+        return np.mean([np.isin(*pair).mean() for pair in zip(true, found, strict=True)])
+
+    usual = table.indexes()[0].effort
+    assert table.calibrate("v", known, recall=0.6).recall >= 0.6
+    assert table.indexes()[0].effort < usual and 0.6 <= recall() < 0.9
+    assert table.calibrate("v", known, recall=0.995).recall >= 0.995
+    raised = table.indexes()[0].effort
+    assert raised > usual and recall() >= 0.99
+    table.append({"id": [8000], "v": other[:1] + 1})
+    table.refresh()
+    assert catalog.table("t").explain_search("v", other[0])["steps"][0]["effort"] == raised
+    with pytest.raises(icestitch.InputError, match="up to 1"):
+        table.calibrate("v", known, recall=95)

@@ -10,7 +10,7 @@ use crate::host::{Host, View};
 use crate::scalar::{SCALAR_BLOB, ScalarKind};
 use crate::stats::primitive_column;
 use crate::vector::{
-    INDEX_KIND, IndexBuild, IndexInfo, IndexKind, IndexOptions, no_index, plan_index, plan_index_refresh,
+    INDEX_KIND, IndexBuild, IndexInfo, IndexKind, IndexOptions, no_index, plan_index, plan_index_refresh, usual_effort,
     vector_indexes,
 };
 
@@ -80,6 +80,7 @@ pub fn drop_index(host: &Arc<dyn Host>, column: &str) -> Result<Commit> {
 pub fn indexes(host: &Arc<dyn Host>) -> Result<Vec<IndexInfo>> {
     let view = &host.view()?;
     let mut all = vector_indexes(view)?;
+    all.iter_mut().for_each(|index| index.effort = usual_effort(host, &index.column));
     for (blob_type, kind) in OF_PIECES {
         for entry in view.artifacts()?.iter().filter(|entry| entry.kind == blob_type) {
             all.push(describe(view, entry, kind)?);
@@ -104,5 +105,6 @@ fn describe(view: &View, entry: &Entry, kind: IndexKind) -> Result<IndexInfo> {
         dead_rows: pieces.directory.groups.iter().map(|group| group.rows).sum::<u64>().saturating_sub(rows),
         unindexed_rows,
         bytes: entry.bytes,
+        effort: None,
     })
 }

@@ -38,10 +38,10 @@ pub use upkeep::{
     refresh_artifacts, refresh_pieces, renumber_artifacts,
 };
 pub use vector::{
-    Extent, INDEX_KIND, IndexBuild, IndexInfo, IndexKind, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput,
-    IndexedFile, Queries, Routing, Run, Search, SearchMethod, SearchPlan, SearchReport, SearchStep, SearchTask,
-    SearchTaskOutput, ShardEntry, VectorLengths, plan_index, plan_index_refresh, run_index_task, run_search_task,
-    search, warm_index,
+    Calibration, Extent, INDEX_KIND, IndexBuild, IndexInfo, IndexKind, IndexOptions, IndexPlan, IndexTask,
+    IndexTaskOutput, IndexedFile, NearDuplicates, Queries, Routing, Run, Search, SearchMethod, SearchPlan,
+    SearchReport, SearchStep, SearchTask, SearchTaskOutput, ShardEntry, VectorLengths, calibrate, near_duplicates,
+    plan_index, plan_index_refresh, run_index_task, run_search_task, search, warm_index,
 };
 
 #[cfg(feature = "text")]

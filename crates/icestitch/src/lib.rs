@@ -46,9 +46,9 @@ pub use cluster::{Cluster, Job, TaskInputs, decode_task};
 pub use derive::{Derive, DerivedColumn, Functions, RefreshPlans};
 pub use icestitch_catalog::{CatalogOptions, Error as CatalogError, HostTable, TableName};
 pub use icestitch_derived::{
-    ArtifactBuilder, ArtifactInfo, ArtifactKind, ArtifactProperties, ArtifactRules, BlobBatch, BlobInfo,
+    ArtifactBuilder, ArtifactInfo, ArtifactKind, ArtifactProperties, ArtifactRules, BlobBatch, BlobInfo, Calibration,
     ColumnStatistics, Commit, IndexBuild, IndexInfo, IndexKind, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput,
-    Queries, Search, SearchMethod, SearchPlan, SearchReport, SearchStep, SearchTask, SearchTaskOutput,
+    NearDuplicates, Queries, Search, SearchMethod, SearchPlan, SearchReport, SearchStep, SearchTask, SearchTaskOutput,
 };
 pub use icestitch_history::{Changes, ExpireOptions, Expired, Version};
 pub use icestitch_iceberg::{

@@ -11,8 +11,9 @@ use bytes::Bytes;
 use icestitch_catalog::{HostTable, TableName};
 use icestitch_derived as derived;
 use icestitch_derived::{
-    ArtifactInfo, ArtifactKind, ArtifactProperties, BlobBatch, BlobInfo, ColumnStatistics, Commit, IndexBuild,
-    IndexInfo, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput, Queries, Search, SearchTask, SearchTaskOutput,
+    ArtifactInfo, ArtifactKind, ArtifactProperties, BlobBatch, BlobInfo, Calibration, ColumnStatistics, Commit,
+    IndexBuild, IndexInfo, IndexOptions, IndexPlan, IndexTask, IndexTaskOutput, NearDuplicates, Queries, Search,
+    SearchTask, SearchTaskOutput,
 };
 use icestitch_history::{Changes, ExpireOptions, Expired, Version, drop_tag, expire, history, tag, tags};
 use icestitch_iceberg::{At, Dialect, Family, Handle, Match, Scan, get};
@@ -582,6 +583,16 @@ impl Table {
     /// ```
     pub fn search(&self, column: impl Into<String>, queries: Queries) -> Search {
         derived::search(&self.0.host(), column, queries)
+    }
+
+    /// Starts a search for all pairs of rows whose vectors are at most `max_distance` apart.
+    pub fn near_duplicates(&self, column: impl Into<String>, max_distance: f32) -> NearDuplicates {
+        derived::near_duplicates(&self.0.host(), column, max_distance)
+    }
+
+    /// Makes the default effort of an index the least at which `queries` find the share `recall` of their `k` nearest rows.
+    pub fn calibrate(&self, column: &str, queries: &Queries, k: usize, recall: f64) -> Result<Calibration> {
+        derived::calibrate(&self.0.host(), column, queries, k, recall)
     }
 
     /// Starts a search of a column of text, ranked by BM25. It is complete with a text index, with a stale one and with none.

@@ -8,7 +8,7 @@ use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, Schema};
 use clap::{Args, Subcommand};
 use icestitch::input::{ReadOptions, match_names};
-use icestitch::{IndexKind, IndexOptions, Metric, Queries, Search, Table, TextMatch, TextSearch};
+use icestitch::{IndexKind, IndexOptions, Metric, NearDuplicates, Queries, Search, Table, TextMatch, TextSearch};
 use indicatif::HumanCount;
 use serde_json::json;
 
@@ -60,6 +60,32 @@ pub enum Command {
         settings: TextSettings,
         #[command(flatten)]
         output: OutputArgs,
+    },
+    /// Find each pair of rows whose vectors are near each other
+    NearDuplicates {
+        #[command(flatten)]
+        source: Source,
+        /// A column of vectors
+        column: String,
+        #[command(flatten)]
+        settings: PairSettings,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// Set the default effort of a vector index by some real queries
+    Calibrate {
+        /// The table, as namespace.table
+        table: String,
+        /// The indexed column
+        column: String,
+        #[command(flatten)]
+        queries: QuerySource,
+        /// The share of their true neighbours that the queries should find
+        #[arg(long, default_value_t = 0.95, value_name = "SHARE")]
+        recall: f64,
+        /// How many rows to find for each query
+        #[arg(short, long, default_value_t = 10, value_name = "N")]
+        k: usize,
     },
     /// List a table's indexes
     Indexes {
@@ -128,6 +154,28 @@ pub struct SearchSettings {
     /// The distance [default: that of the index, or l2]
     #[arg(long, value_name = "l2|cosine|dot")]
     metric: Option<Metric>,
+    /// Leave out the rows that are farther than this
+    #[arg(long, value_name = "DISTANCE", allow_hyphen_values = true)]
+    max_distance: Option<f32>,
+}
+
+#[derive(Args)]
+pub struct PairSettings {
+    /// The greatest distance of a pair
+    #[arg(long, value_name = "DISTANCE", allow_hyphen_values = true)]
+    max_distance: f32,
+    /// The columns to return of both rows, such as a,b [default: the key]
+    #[arg(short, long)]
+    columns: Vec<Names>,
+    /// Compare only rows that pass this SQL condition
+    #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// Measure every pair, without the index
+    #[arg(long)]
+    exact: bool,
+    /// The distance [default: that of the index, or l2]
+    #[arg(long, value_name = "l2|cosine|dot")]
+    metric: Option<Metric>,
 }
 
 #[derive(Args)]
@@ -186,6 +234,20 @@ impl Command {
                 let hits = settings.apply(source.open(session)?.search_text(column, text))?.collect()?;
                 output.write(session, &hits[0].schema(), hits.into_iter().map(Ok::<_, Failure>), true)
             }
+            Self::NearDuplicates { source, column, settings, output } => {
+                let PairSettings { max_distance, columns, filter, exact, metric } = settings;
+                let search = source.open(session)?.near_duplicates(column, max_distance).exact(exact);
+                let search = Names::join(columns).into_iter().fold(search, NearDuplicates::select);
+                let search = filter.into_iter().fold(search, NearDuplicates::filter);
+                let pairs = metric.into_iter().fold(search, NearDuplicates::metric).collect()?;
+                output.write(session, &pairs[0].schema(), pairs.into_iter().map(Ok::<_, Failure>), true)
+            }
+            Self::Calibrate { table, column, queries, recall, k } => {
+                let table = session.table(&table)?;
+                let done = table.calibrate(&column, &queries.read(session, &table, &column)?, k, recall)?;
+                let text = session.describe_commit(format_args!("Reached a recall of {:.3}", done.recall), done.commit);
+                session.report_commit_as(text, done.commit, json!({"recall": done.recall}))
+            }
             Self::Indexes { source } => {
                 let indexes = source.open(session)?.indexes()?;
                 let rows = indexes.iter().map(|index| {
@@ -202,9 +264,11 @@ impl Command {
                         dead,
                         unindexed,
                         bytes(index.bytes),
+                        index.effort.map_or(String::new(), |effort| effort.to_string()),
                     ]
                 });
-                let titles = ["column", "kind", "metric", ">dimension", ">rows", ">dead", ">unindexed", ">size"];
+                let titles =
+                    ["column", "kind", "metric", ">dimension", ">rows", ">dead", ">unindexed", ">size", ">effort"];
                 session.report(&indexes, Grid::new(titles, rows))
             }
             Self::DropIndex { table, column } => {
@@ -228,6 +292,7 @@ impl SearchSettings {
         let search = Names::join(self.columns).into_iter().fold(search.k(self.k).exact(self.exact), Search::select);
         let search = self.filter.as_deref().into_iter().fold(search, Search::filter);
         let search = self.effort.into_iter().fold(search, Search::effort);
+        let search = self.max_distance.into_iter().fold(search, Search::max_distance);
         self.metric.into_iter().fold(search, Search::metric)
     }
 }

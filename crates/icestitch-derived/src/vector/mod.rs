@@ -17,11 +17,11 @@ pub use index::{
 };
 pub(crate) use index::{index_staleness, no_index, purge_index, refresh_index_of, remap_index, vector_indexes};
 pub use lengths::{Extent, VectorLengths};
-pub(crate) use search::DiskCache;
 pub use search::{
-    Queries, Search, SearchMethod, SearchPlan, SearchReport, SearchStep, SearchTask, SearchTaskOutput, run_search_task,
-    search, warm_index,
+    Calibration, NearDuplicates, Queries, Search, SearchMethod, SearchPlan, SearchReport, SearchStep, SearchTask,
+    SearchTaskOutput, calibrate, near_duplicates, run_search_task, search, warm_index,
 };
+pub(crate) use search::{DiskCache, usual_effort};
 
 use crate::host::View;
 

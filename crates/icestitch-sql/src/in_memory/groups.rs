@@ -13,20 +13,20 @@ const WIDEST_RANGE: u64 = 1 << 20;
 const UNSEEN: u32 = u32::MAX;
 
 #[derive(Default)]
-pub(super) struct Groups {
+pub(crate) struct Groups {
     columns: Vec<Numbers>,
     /// Each numbers the pairs of the keys so far and the next.
     pairs: Vec<Numbers>,
 }
 
 impl Groups {
-    pub(super) fn can_number(key: &DataType) -> bool {
+    pub(crate) fn can_number(key: &DataType) -> bool {
         use DataType::{Boolean, Date32, Timestamp, Utf8};
         key.is_signed_integer() || matches!(key, Boolean | Date32 | Timestamp(..) | Utf8)
     }
 
     /// There is at least one key.
-    pub(super) fn number(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>, ArrowError> {
+    pub(crate) fn number(&mut self, keys: &[ArrayRef]) -> Result<Vec<u32>, ArrowError> {
         self.columns.resize_with(keys.len(), Numbers::default);
         self.pairs.resize_with(keys.len() - 1, Numbers::default);
         let mut groups = self.columns[0].of_column(&keys[0])?;
@@ -38,7 +38,7 @@ impl Groups {
         Ok(groups)
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.columns.iter().chain(&self.pairs).map(Numbers::bytes).sum()
     }
 }

@@ -8,6 +8,7 @@ mod sort;
 mod stand_in;
 
 pub(crate) use aggregate::faster_aggregate;
+pub(crate) use groups::Groups;
 pub(crate) use held::{Held, sort_columns};
 pub(crate) use order::sorted_rows;
 pub(crate) use sort::with_faster_sorts;

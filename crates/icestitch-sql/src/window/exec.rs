@@ -25,6 +25,7 @@ use futures::stream::{iter, once};
 use futures::{StreamExt, TryStreamExt};
 
 use super::calls::Calls;
+use super::totals::{are_totals, with_totals};
 use super::{ROW_NUMBER, uncarried};
 use crate::in_memory::Held;
 
@@ -132,10 +133,11 @@ impl ExecutionPlan for WindowExec {
         let batches = match self.in_memory {
             true => {
                 let own = Arc::clone(&context);
-                once(Held::process(input, context, move |held| calls.of_unsorted(&held, &schema, &own)))
-                    .map_ok(iter)
-                    .try_flatten()
-                    .boxed()
+                let work = move |held| match are_totals(&calls, &held) {
+                    true => with_totals(&calls, &held, &schema),
+                    false => calls.of_unsorted(&held, &schema, &own),
+                };
+                once(Held::process(input, context, work)).map_ok(iter).try_flatten().boxed()
             }
             false => {
                 once(calls.of_sorted(input, schema, context)).map_ok(iter).try_flatten().map_err(uncarried).boxed()

@@ -74,12 +74,7 @@ impl Fold {
             Self::ExactSum { is_mean, scale } => {
                 let widened =
                     |batch: RecordBatch, _| Ok(ordinals(batch.column(0))?.into_iter().map(i256::from_i128).collect());
-                let unit = i256::from_i128(10).wrapping_pow(output_scale.abs_diff(scale).into());
-                let finish = move |sum: i256, rows: u64| {
-                    let mean = || sum.checked_mul(unit)?.checked_div(i256::from_i128(rows.into()));
-                    let value = if is_mean { mean() } else { Some(sum) };
-                    value.and_then(i256::to_i128).map(Some).ok_or_else(overflow)
-                };
+                let finish = exact_total(is_mean, output_scale.abs_diff(scale));
                 folding(
                     Cursor::new(tape, widened),
                     |a, b| a.wrapping_add(*b),
@@ -124,6 +119,16 @@ impl Fold {
     }
 }
 
+/// Gives the sum or the mean from a sum and its number of rows. A mean has `more_places` than its values.
+pub(super) fn exact_total(is_mean: bool, more_places: u8) -> impl Fn(i256, u64) -> Result<Option<i128>> {
+    let unit = i256::from_i128(10).wrapping_pow(more_places.into());
+    move |sum, rows| {
+        let mean = || sum.checked_mul(unit)?.checked_div(i256::from_i128(rows.into()));
+        let value = if is_mean { mean() } else { Some(sum) };
+        value.and_then(i256::to_i128).map(Some).ok_or_else(overflow)
+    }
+}
+
 /// `finish` gets the state and the number of a frame's rows, and `collect` makes an array of what it gives.
 fn folding<S: Clone + Send + 'static, V: Clone>(
     states: Cursor<Vec<S>>,
@@ -163,7 +168,7 @@ fn doubles(batch: &RecordBatch, column: usize) -> &[f64] {
     batch.column(column).as_primitive::<Float64Type>().values()
 }
 
-fn decimals(values: Vec<Option<i128>>, scale: i8) -> Result<ArrayRef> {
+pub(super) fn decimals(values: Vec<Option<i128>>, scale: i8) -> Result<ArrayRef> {
     let decimals = Decimal128Array::from(values).with_precision_and_scale(DECIMAL128_MAX_PRECISION, scale)?;
     decimals.validate_decimal_precision(DECIMAL128_MAX_PRECISION).map_err(|_| overflow())?;
     Ok(Arc::new(decimals))

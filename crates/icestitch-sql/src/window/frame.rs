@@ -66,6 +66,10 @@ impl Frame {
         Ok(Self { start: bound(&frame.start_bound, false)?, end: bound(&frame.end_bound, true)? })
     }
 
+    pub(super) fn is_whole(&self) -> bool {
+        self.start.offset.is_none() && self.end.offset.is_none()
+    }
+
     pub(super) fn measures_values(&self) -> bool {
         [self.start.measure, self.end.measure].contains(&Measure::Values)
     }

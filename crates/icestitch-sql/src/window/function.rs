@@ -64,7 +64,7 @@ pub(super) fn evaluate<'a>(
     expressions.into_iter().map(values).collect::<Result<_, _>>().map_err(carried)
 }
 
-fn convert(values: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
+pub(super) fn convert(values: &dyn Array, data_type: &DataType) -> Result<ArrayRef> {
     let options = CastOptions { safe: false, ..CastOptions::default() };
     cast_with_options(values, data_type, &options).map_err(|error| carried(error.into()))
 }

@@ -20,6 +20,7 @@ mod position;
 mod reach;
 mod recompute;
 mod sliding;
+mod totals;
 
 use std::ops::Range;
 

@@ -33,6 +33,8 @@ pub struct IndexInfo {
     pub unindexed_rows: u64,
     /// The size of its files.
     pub bytes: u64,
+    /// The effort with which a search for 10 rows starts in a vector index.
+    pub effort: Option<usize>,
 }
 
 fn as_text<S: Serializer>(value: &impl std::fmt::Display, serializer: S) -> Result<S::Ok, S::Error> {
@@ -70,6 +72,7 @@ pub(crate) fn vector_indexes(view: &View) -> Result<Vec<IndexInfo>> {
             dead_rows: routing.shards.iter().map(|shard| shard.rows as u64).sum::<u64>() - rows,
             unindexed_rows: pending.iter().map(Rows::count).sum(),
             bytes: entry.bytes,
+            effort: None,
         })
     };
     all_indexes(view)?.iter().map(describe).collect()

@@ -19,6 +19,7 @@ pub use options::{IndexKind, IndexOptions};
 pub use plan::{IndexBuild, IndexPlan, plan_index, plan_index_refresh};
 pub(crate) use plan::{purge_index, refresh_index_of};
 pub(crate) use remap::remap_index;
+pub(crate) use routing::EffortFactors;
 pub use routing::{IndexedFile, Routing, Run, ShardEntry};
 pub use task::{IndexTask, IndexTaskOutput, run_index_task};
 

@@ -29,8 +29,23 @@ pub struct Routing {
     pub files: Vec<IndexedFile>,
     /// Its shards.
     pub shards: Vec<ShardEntry>,
+    #[serde(default, skip_serializing_if = "EffortFactors::are_unset")]
+    pub(crate) effort_factors: EffortFactors,
     #[serde(flatten)]
     unknown: Map<String, Value>,
+}
+
+/// What a calibration found that each shard's own default effort should be multiplied by.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct EffortFactors {
+    pub(crate) graph: Option<f32>,
+    pub(crate) lists: Option<f32>,
+}
+
+impl EffortFactors {
+    fn are_unset(&self) -> bool {
+        self.graph.is_none() && self.lists.is_none()
+    }
 }
 
 /// A base file that an index covers.
@@ -129,8 +144,8 @@ impl ShardEntry {
 impl Routing {
     pub(super) fn empty(metric: pq::Metric) -> Self {
         let (layout, metric) = (LAYOUT.to_owned(), metric.to_string());
-        let (files, shards, unknown) = (Vec::new(), Vec::new(), Map::new());
-        Self { format_version: FORMAT_VERSION, layout, metric, dimension: 0, files, shards, unknown }
+        let (files, shards, effort_factors, unknown) = Default::default();
+        Self { format_version: FORMAT_VERSION, layout, metric, dimension: 0, files, shards, effort_factors, unknown }
     }
 
     /// Parses the Puffin file at `path`, which an index's entry names as its head.

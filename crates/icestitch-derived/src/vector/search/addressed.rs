@@ -37,7 +37,7 @@ impl<'a> Addressed<'a> {
     pub(crate) fn nearest(&self, column: &str, query: &Queries, k: usize, filter: Option<String>) -> Result<Vec<u64>> {
         let mut target = Target::new(column.to_owned());
         target.filter = filter;
-        match &self.session.find(self.host, &target, query, Depth { k, effort: None })?.1[..] {
+        match &self.session.find(self.host, &target, query, Depth::new(k))?.1[..] {
             [nearest] => Ok(nearest.iter().map(|hit| hit.id).collect()),
             several => Err(Error::argument(format!("a hybrid search takes one vector, not {}", several.len()))),
         }

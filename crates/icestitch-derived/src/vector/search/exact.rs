@@ -20,6 +20,7 @@ const KEPT_AT_ONCE_BYTES: u64 = 32 << 20;
 /// The products that make it worth waking another thread.
 const WORK_PER_UNIT: usize = 1 << 21;
 const FEWEST_ROWS_PER_UNIT: usize = 1024;
+const QUERIES_AT_ONCE: u64 = 1024;
 
 pub(super) struct ExactScan {
     view: View,
@@ -98,6 +99,33 @@ impl ExactScan {
             self.kept.get_or_init(|| (dimension, chunks.into_iter().flatten().collect(), lease));
         }
         Ok(scanner.finish())
+    }
+
+    /// Hands on the vectors that have a distance, with their addresses.
+    pub(super) fn each_window(
+        &self,
+        metric: Metric,
+        mut take: impl FnMut(Queries, Vec<u64>) -> Result<()>,
+    ) -> Result<()> {
+        let dimension = match indexed_length(&self.view, self.column.id())?.filter(|length| *length > 0) {
+            Some(length) => length,
+            None => prevailing_length(&self.view, &self.layout, &self.column)?.max(1),
+        };
+        for (file, start, rows) in &self.files {
+            for window in
+                VectorFile::open(&self.view, &self.layout, file, &self.column)?.read(rows.clone(), QUERIES_AT_ONCE)
+            {
+                let ((rows, lists), mut values, mut addresses) = (window?, Vec::<f32>::new(), Vec::new());
+                for (position, vector) in rows.positions().zip(lists.iter()) {
+                    if let Some(vector) = vector.filter(|vector| vector.len() == dimension && metric.accepts(vector)) {
+                        values.extend(vector);
+                        addresses.push(start + position);
+                    }
+                }
+                take(Queries::matrix(values, dimension)?, addresses)?;
+            }
+        }
+        Ok(())
     }
 
     /// A row has another length than the queries. That is an error if it is the queries that are odd.

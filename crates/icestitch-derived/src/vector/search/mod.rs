@@ -1,9 +1,12 @@
 //! Searches. Everything but the queries is resolved once for each version of the table, and kept with the handle.
 
+mod calibrate;
+mod depth;
 mod disk_cache;
 mod exact;
 mod filter_inputs;
 mod output;
+mod pairs;
 mod probe;
 mod queries;
 mod report;
@@ -16,8 +19,12 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+pub(crate) use calibrate::usual_effort;
+pub use calibrate::{Calibration, calibrate};
+use depth::Depth;
 pub(crate) use disk_cache::DiskCache;
 use icestitch_scan::{Error, Result, only_chunk};
+pub use pairs::{NearDuplicates, near_duplicates};
 use pq::{Metric, Neighbor};
 pub use queries::Queries;
 pub use report::{SearchMethod, SearchReport, SearchStep};
@@ -49,20 +56,14 @@ pub struct Search {
     queries: Queries,
     target: Target,
     depth: Depth,
+    max_distance: Option<f32>,
     columns: Option<Vec<String>>,
-}
-
-/// How many rows are wanted for each query, and how hard to look.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-struct Depth {
-    k: usize,
-    effort: Option<usize>,
 }
 
 /// Starts a search of a column of vectors. It is complete with an index, with a stale one and with none.
 pub fn search(host: &Arc<dyn Host>, column: impl Into<String>, queries: Queries) -> Search {
-    let (target, depth) = (Target::new(column.into()), Depth { k: DEFAULT_K, effort: None });
-    Search { host: host.clone(), queries, target, depth, columns: None }
+    let (target, depth) = (Target::new(column.into()), Depth::new(DEFAULT_K));
+    Search { host: host.clone(), queries, target, depth, max_distance: None, columns: None }
 }
 
 /// Copies a remote index into the local cache now, as searches otherwise do by themselves after a few queries.
@@ -87,6 +88,12 @@ impl Search {
     /// How many rows to return for each query, 10 by default. There are fewer only if fewer rows pass the filter.
     pub fn k(mut self, k: usize) -> Self {
         self.depth.k = k;
+        self
+    }
+
+    /// Leaves out the rows that are farther than this, so that a query may get fewer than `k`.
+    pub fn max_distance(mut self, distance: f32) -> Self {
+        self.max_distance = Some(distance);
         self
     }
 
@@ -142,10 +149,11 @@ impl Search {
     fn run(&self) -> Result<(Vec<RecordBatch>, Arc<Selection>)> {
         let session = session(&self.host)?;
         let find = || session.find(&self.host, &self.target, &self.queries, self.depth);
-        let (output, (selection, found)) = match session.known_output(&self.columns) {
+        let (output, (selection, mut found)) = match session.known_output(&self.columns) {
             Some(output) => (output, find()?),
             None => session.overlap(|| session.output(&self.host, &self.columns), find)?,
         };
+        drop_beyond(&mut found, self.max_distance)?;
         Ok((output.batches(&session, &found)?, selection))
     }
 }
@@ -174,6 +182,12 @@ fn keep_nearest(nearest: &mut Vec<Neighbor>, more: impl IntoIterator<Item = Neig
     nearest.extend(more);
     nearest.sort_unstable();
     nearest.truncate(k);
+}
+
+fn drop_beyond(found: &mut Found, max_distance: Option<f32>) -> Result<()> {
+    let Some(most) = max_distance else { return Ok(()) };
+    found.iter_mut().for_each(|nearest| nearest.retain(|hit| hit.distance <= most));
+    if most.is_nan() { Err(Error::argument("the greatest distance must be a number, and not NaN")) } else { Ok(()) }
 }
 
 fn merge(found: &mut Found, more: Found, k: usize) {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, Float32Array, Int32Array, RecordBatch};
 use arrow::compute::concat;
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use icestitch_scan::{Column, Error, FileReader, Projection, Result, Rows, Window, Windows, Workers, pick};
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -88,8 +88,7 @@ impl Output {
     }
 
     /// The table's columns.
-    #[cfg(feature = "text")]
-    pub(super) fn fields(&self) -> Vec<arrow::datatypes::FieldRef> {
+    pub(super) fn fields(&self) -> Vec<FieldRef> {
         self.columns.iter().map(|column| Arc::clone(column.arrow())).collect()
     }
 

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use super::selection::Selection;
 use super::session::OpenIndex;
 use super::shard::{Cold, Reader, Warm};
-use super::{Depth, Found, Queries, keep_nearest, merge, warn_of_damage};
+use super::{Depth, Found, Queries, SearchMethod, keep_nearest, merge, warn_of_damage};
 use crate::host::Host;
 use crate::vector::errors::{graph_error, pq_error};
 
@@ -49,7 +49,7 @@ impl Selection {
     /// `None` says that a shard was found damaged, so the rows must be divided again.
     pub(super) fn find(&self, host: &Arc<dyn Host>, queries: &Queries, depth: Depth) -> Result<Option<Found>> {
         let total = self.starts[self.starts.len() - 1] as usize;
-        let depth = Depth { k: depth.k.min(total), effort: depth.effort.map(|effort| effort.min(total)) };
+        let depth = Depth { k: depth.k.min(total), effort: depth.effort.map(|effort| effort.min(total)), ..depth };
         if queries.is_empty() {
             return Ok(Some(Vec::new()));
         }
@@ -88,8 +88,12 @@ impl Selection {
         for probed in &self.probed {
             let (number, allowed, count) = (probed.shard, probed.allowed()?, probed.mask.count);
             let shard = &index.shards[number];
-            shard.expect_cold(queries.len());
-            match shard.reader().map_err(|error| Failure(error, Some((number, false))))? {
+            shard.expect_cold(if depth.trial.is_some() { 0 } else { queries.len() });
+            let reader = match depth.trial {
+                Some((SearchMethod::Lists, _)) => shard.cold().map(Reader::Cold),
+                _ => shard.reader(),
+            };
+            match reader.map_err(|error| Failure(error, Some((number, false))))? {
                 Reader::Warm(reader) => {
                     shard.expect_warm(queries.len());
                     warm.push(Ready { number, reader, allowed, count });
@@ -117,7 +121,7 @@ impl Selection {
         let batches = queries.values.chunks(COLD_QUERIES_AT_ONCE * queries.dimension);
         for (values, found) in batches.zip(found.chunks_mut(COLD_QUERIES_AT_ONCE)) {
             let batch: Vec<&[f32]> = values.chunks(queries.dimension).collect();
-            let results = Workers::waiting().map(&cold, |shard| Ok(probe_cold(shard, &batch, depth)))?;
+            let results = Workers::waiting().map(&cold, |shard| Ok(probe_cold(index, shard, &batch, depth)))?;
             for (shard, result) in cold.iter().zip(results) {
                 let hits = result.map_err(|error| Failure(error, Some((shard.number, false))))?;
                 for (nearest, hits) in found.iter_mut().zip(hits) {
@@ -134,7 +138,7 @@ impl Selection {
         index: &OpenIndex,
         shards: &[Ready<Warm>],
         query: &[f32],
-        Depth { k, effort }: Depth,
+        depth @ Depth { k, .. }: Depth,
         nearest: &mut Vec<Neighbor>,
     ) -> Result<(), Failure> {
         SCRATCH.with_borrow_mut(|(for_graph, for_lists)| {
@@ -143,6 +147,7 @@ impl Selection {
                 if nearest.get(k - 1).is_some_and(|last| balls.lower_bound(self.metric, query) > last.distance) {
                     continue;
                 }
+                let effort = depth.fixed_effort(index, Reader::Warm(reader));
                 let hits = match reader {
                     Warm::Graph(graph) => {
                         let effort = if *count <= MOST_MEASURED { Some(*count) } else { effort };
@@ -168,7 +173,8 @@ impl Selection {
 }
 
 /// Each round sends the requests of all the queries at once: first for lists, then for the best candidates' vectors.
-fn probe_cold(shard: &Ready<Cold>, queries: &[&[f32]], Depth { k, effort }: Depth) -> Result<Found> {
+fn probe_cold(index: &OpenIndex, shard: &Ready<Cold>, queries: &[&[f32]], depth: Depth) -> Result<Found> {
+    let (k, effort) = (depth.k, depth.fixed_effort(index, Reader::Cold(shard.reader)));
     let Cold { head, file, offset } = shard.reader;
     let failed = |error| pq_error(file.location(), error);
     let probes = queries.iter().map(|query| head.probe(query, k, effort, shard.allowed));

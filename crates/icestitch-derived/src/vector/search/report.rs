@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use icestitch_scan::Result;
+use icestitch_scan::{Result, counted};
 use serde::Serialize;
 
 use super::Search;
@@ -36,6 +36,8 @@ pub struct SearchStep {
     pub rows: u64,
     /// Those of them that are live and pass the filter.
     pub passing: u64,
+    /// The effort with which each query starts, unless every row is measured.
+    pub effort: Option<usize>,
 }
 
 /// How a search was answered, and what it cost.
@@ -68,18 +70,27 @@ impl Search {
         for (index, probed) in selection.index.iter().flat_map(|index| selection.probed.iter().map(move |p| (index, p)))
         {
             let (shard, passing) = (&index.shards[probed.shard], probed.mask.count);
-            let method = match shard.reader()? {
+            let reader = shard.reader()?;
+            let method = match reader {
                 Reader::Warm(Warm::Graph(_)) if passing <= MOST_MEASURED => SearchMethod::Exact,
                 Reader::Warm(Warm::Graph(_)) => SearchMethod::Graph,
                 Reader::Warm(Warm::Lists(_)) | Reader::Cold(_) => SearchMethod::Lists,
             };
             let (files, rows) = (index.coverage.routing.shards[probed.shard].files(), shard.rows as u64);
-            steps.push(SearchStep { method, shard: Some(probed.shard), files, rows, passing: passing as u64 });
+            let effort = (method != SearchMethod::Exact).then(|| self.depth.starting_effort(index, reader));
+            steps.push(SearchStep { method, shard: Some(probed.shard), files, rows, passing: passing as u64, effort });
         }
         let scan = &selection.scan;
         if scan.rows > 0 {
             let (files, rows) = (scan.files.len(), scan.files.iter().map(|(file, ..)| file.rows()).sum());
-            steps.push(SearchStep { method: SearchMethod::Exact, shard: None, files, rows, passing: scan.rows });
+            steps.push(SearchStep {
+                method: SearchMethod::Exact,
+                shard: None,
+                files,
+                rows,
+                passing: scan.rows,
+                effort: None,
+            });
         }
         let (files, requests, bytes) = (traffic.files_opened, traffic.requests, traffic.bytes_read);
         let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
@@ -99,9 +110,10 @@ impl fmt::Display for SearchMethod {
 
 impl fmt::Display for SearchReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for SearchStep { method, shard, files, rows, passing } in &self.steps {
+        for SearchStep { method, shard, files, rows, passing, effort } in &self.steps {
             let source = shard.map_or_else(|| "the table".to_owned(), |shard| format!("shard {shard}"));
-            writeln!(f, "{method} in {source}: {passing} of {rows} rows, from {files} files")?;
+            let effort = effort.map_or(String::new(), |effort| format!(", with an effort of {effort}"));
+            writeln!(f, "{method} in {source}: {passing} of {rows} rows, from {}{effort}", counted(files, "file"))?;
         }
         let Self { rows, files, requests, bytes, .. } = self;
         write!(f, "returned {rows} rows; opened {files} files, made {requests} requests and read {bytes} bytes")

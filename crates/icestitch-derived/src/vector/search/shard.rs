@@ -163,13 +163,16 @@ impl Shard {
         if let Some(warm) = self.open_here()? {
             return Ok(Reader::Warm(warm));
         }
-        let file = self.storage.open(&self.path)?;
-        let cold = once(&self.cold, || {
-            let offset = self.lists.range().start;
+        self.cold().map(Reader::Cold)
+    }
+
+    /// Its lists, to be read by range.
+    pub(super) fn cold(&self) -> Result<&Cold> {
+        once(&self.cold, || {
+            let (file, offset) = (self.storage.open(&self.path)?, self.lists.range().start);
             let head = file.read(offset..offset + self.lists_head.min(self.lists.bytes()))?;
             Ok(Cold { head: self.open_lists(head)?, file, offset })
-        });
-        cold.map(Reader::Cold)
+        })
     }
 
     fn adopt(&self, blob: Bytes) -> Result<&Warm> {

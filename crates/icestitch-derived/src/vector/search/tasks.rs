@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::selection::{Scope, Target};
 use super::session::{Session, planned_session, session};
-use super::{Depth, Queries, Search, merge};
+use super::{Depth, Queries, Search, drop_beyond, merge};
 use crate::host::Host;
 use crate::task::{Planned, TaskId, one_for_each};
 use crate::vector::vector_column;
@@ -108,7 +108,7 @@ impl SearchPlan {
 
     /// Merges the outputs of all the tasks into what [`Search::collect`] returns.
     pub fn collect(&self, outputs: Vec<SearchTaskOutput>) -> Result<Vec<RecordBatch>> {
-        let Search { host, queries, depth, columns, .. } = &self.search;
+        let Search { host, queries, depth, columns, max_distance, .. } = &self.search;
         let outputs = one_for_each(self.tasks.iter().map(|task| task.id), outputs, |output| output.id)?;
         if outputs.iter().any(|output| output.nearest.len() != queries.len()) {
             return Err(Error::argument(format!("each task needs the {} queries of its search", queries.len())));
@@ -119,6 +119,7 @@ impl SearchPlan {
         outputs
             .into_iter()
             .for_each(|output| merge(&mut found, output.nearest.into_iter().map(decode).collect(), depth.k));
+        drop_beyond(&mut found, *max_distance)?;
         self.session.output(host, columns)?.batches(&self.session, &found)
     }
 }
