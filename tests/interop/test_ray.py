@@ -7,7 +7,7 @@ import pytest
 from engine_cases import ROWS, EngineCases, lines, values
 
 import icestitch
-from support import local_ray
+from support import examples, local_ray
 
 
 @pytest.fixture(scope="module")
@@ -19,6 +19,23 @@ def ray_logs():
 @pytest.fixture
 def engine(ray_logs):
     return "ray"
+
+
+def test_the_examples_of_the_manual_run(ray_logs, spark_engine, catalog):
+    class Model:
+        def encode(self, texts):
+            return [[1.0, len(text)] for text in texts]
+
+    rows = {"id": [1, 2], "text": ["a", "bb"], "split": ["train", "test"], "label": [0, 1], "age": [17, 40]}
+    table = catalog.create_table("ml.users", rows | {"score": [0.5, 1.5]}, key="id")
+    spark = spark_engine.session.newSession()
+    spark.sql("CREATE TEMPORARY VIEW orders AS SELECT explode(array(2L, 2L)) AS user_id")
+    names = {"icestitch": icestitch, "load_model": Model, "catalog": catalog, "table": table, "spark": spark}
+    # This cluster has no GPU, and the orders are a view.
+    source = "".join(examples("docs/cluster.md", "python")).replace(", num_gpus=1", "").replace("shop.orders", "orders")
+    exec(source, names)
+    assert list(map(list, (row["emb"] for row in names["dataset"].take_all()))) == [[1, 1]]
+    assert names["users"].collect() == [(2, 1.5)] and values(table, "orders") == [None, 2]
 
 
 class TestRay(EngineCases):

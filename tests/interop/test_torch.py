@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import icestitch
+from support import examples
 from testbed import pytorch
 
 ROWS = 2049
@@ -79,6 +80,11 @@ def test_batches_are_writable_tensors_and_epochs_resume(program):
     assert first != second and first == again and resumed == second[14:]
 
 
+def test_the_example_of_the_manual_trains(program):
+    (example,) = examples("docs/training.md", "py")
+    assert program(f"model = torch.nn.Linear(4, 10)\n{example}print(float(model.weight.grad.abs().sum()))")() > 0
+
+
 @pytest.mark.parametrize("workers", ["fork", "spawn"])
 def test_two_ranks_take_the_same_number_of_steps(program, tmp_path, workers):
     # The number of rows leaves one shard a row over. A rank with one more step would wait here for ever.
@@ -96,4 +102,4 @@ def test_two_ranks_take_the_same_number_of_steps(program, tmp_path, workers):
     ranks = [program(source, rank, (tmp_path / "group").as_uri(), workers) for rank in range(2)]
     first, second = (rank() for rank in ranks)
     assert len(first) == len(second) == 4
-    assert sorted(sum(first + second, [])) == list(range(ROWS))
+    assert sorted(itertools.chain(*first, *second)) == list(range(ROWS))

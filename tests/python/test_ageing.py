@@ -2,6 +2,7 @@
 
 import pickle
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -24,6 +25,9 @@ def stored_bytes(warehouse):
 
 def runs(table):
     return [finding.run for finding in table.status().findings]
+
+
+PROBE = "SELECT bloom_filter_excludes::INT FROM parquet_bloom_probe(?, ?, ?) ORDER BY row_group_id"
 
 
 @pytest.mark.parametrize("kind", WRITES)
@@ -96,7 +100,7 @@ def test_maintain_does_what_status_advises(table, cli):
 
 
 def test_status_names_the_settings_that_would_help_another_engines_table(catalog, warehouse):
-    settings = {"commit.manifest-merge.enabled": "false", "write.parquet.bloom-filter-enabled.column.id": "true"}
+    settings = {"commit.manifest-merge.enabled": "false", "write.parquet.compression-codec": "brotli"}
     theirs = pyiceberg_catalog(warehouse)
     theirs.create_namespace("ml")
     theirs.create_table("ml.t", pa.schema({"id": pa.int64()}), properties=settings)
@@ -122,6 +126,32 @@ def test_properties_of_files_are_honoured(catalog, warehouse):
         assert [len(folder) for folder in path.split("/data/")[-1].split("/")[:-1]] == [4, 4, 4, 8]
         chunk = pq.read_metadata(path).row_group(0).column(0)
         assert chunk.compression == "GZIP" and "DELTA_BINARY_PACKED" not in chunk.encodings
+
+
+def test_bloom_filters_are_written_and_a_publish_keeps_them_and_the_page_indexes(catalog, warehouse, tmp_path):
+    rows = pa.table({"id": range(0, 60_000, 2), "old": [f"a{n}" for n in range(30_000)], "v": [[1.0, 2.0]] * 30_000})
+    aids = {"write_page_index": True, "bloom_filter_options": {"old": True}, "data_page_size": 4096}
+    pq.write_table(rows, tmp_path / "theirs.parquet", row_group_size=20_000, **aids)
+    theirs = pyiceberg_catalog(warehouse)
+    theirs.create_namespace("ml")
+    wanted = {f"write.parquet.bloom-filter-enabled.column.{name}": "true" for name in ("y", "z", "old")}
+    theirs.create_table("ml.t", rows.schema, properties=wanted).add_files([str(tmp_path / "theirs.parquet")])
+    table = catalog.table("ml.t")
+    for name in ("y", "z"):
+        table.update({name: "id * 2", f"{name}s": "[id, id]"})
+        table.publish()
+
+    (path,) = (task.file.file_path.removeprefix("file://") for task in theirs.load_table("ml.t").scan().plan_files())
+    chunks = [pq.read_metadata(path).row_group(1).column(leaf) for leaf in range(7)]
+    assert all(chunk.has_offset_index for chunk in chunks) and all(chunk.has_column_index for chunk in chunks[:3])
+
+    def excluded(column, value):
+        return [row[0] for row in duckdb.execute(PROBE, [path, column, value]).fetchall()]
+
+    for column, first, last, absent in [("old", "a1", "a29999", "a1x"), ("y", 4, 119_996, 6), ("z", 4, 119_996, 6)]:
+        assert [excluded(column, value) for value in (first, last, absent)] == [[0, 1], [1, 0], [1, 1]]
+    assert table.take([29_999], ["old", "zs"]).to_pylist() == [{"old": "a29999", "zs": [59_998] * 2}]
+    table.verify()
 
 
 def test_an_audited_table_takes_no_rows_unasked(table):

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import icestitch
-from support import ROOT
+from support import ROOT, examples
 
 
 def test_fashion_mnist_trains_and_reproduces_its_training_set(fashion_mnist, script):
@@ -32,9 +32,16 @@ PRINTED = {"statistics": "age 31 0 0 True", "vector-search": "graph in shard 0: 
 # The examples for clusters need servers, and run with the interop tests.
 @pytest.mark.parametrize("page", [page for page in PAGES if page.stem != "cluster"], ids=lambda page: page.stem)
 def test_the_examples_of_a_page_run_in_order(page, script):
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    blocks = examples(page, "python")
     assert blocks
     assert PRINTED.get(page.stem, "") in script("\n".join(blocks)).stdout
+
+
+def test_the_examples_in_rust_are_among_what_cargo_tests():
+    sources = ["crates/icestitch/tests/table/manual.rs", "crates/icestitch-iceberg-rust/src/lib.rs"]
+    tested = "".join((ROOT / source).read_text() for source in sources)
+    lines = "".join(examples("docs/rust.md", "rust")).splitlines()
+    assert lines and [line for line in lines if line not in tested] == []
 
 
 def test_the_reference_names_every_method():

@@ -163,20 +163,21 @@ fn expire_once(table: &Handle, options: ExpireOptions, keep: Keep, on_denial: On
     let mut files = reachable.others_of(&planned, &expired)?;
     let schemas = remove_schemas(table, &after, &reachable, options.dry_run)?;
 
-    // Those that left the log with their snapshots need no listing.
+    // Those that left the log with their snapshots need no listing, and the commit may have deleted them already.
+    let sizes: HashMap<&str, u64> = listing.sizes().collect();
+    let was_there = |file: &str| !listing.is_complete || sizes.contains_key(file_name(file));
     let logged = planned
         .metadata()
         .metadata_log()
         .iter()
         .filter(|entry| entry.timestamp_ms <= limits.0 && !reachable.contains(&entry.metadata_file));
-    files.extend(logged.filter(|_| !listing.is_complete).map(|entry| (entry.metadata_file.clone(), 0)));
+    files.extend(logged.filter(|entry| was_there(&entry.metadata_file)).map(|entry| (entry.metadata_file.clone(), 0)));
     reachable.add(files.keys().chain([&planned.table().metadata_location]));
     let mut orphans = listing.orphans(&after, &reachable, limits, &**table.observer())?;
     if !options.dry_run && !orphans.strays.is_empty() {
         claim_strays(table, &after, &mut orphans)?;
     }
     files.extend(orphans.superseded.into_iter().chain(orphans.strays));
-    let sizes: HashMap<&str, u64> = listing.sizes().collect();
     let bytes = files.iter().map(|(location, size)| sizes.get(file_name(location)).unwrap_or(size)).sum();
     let files =
         if options.dry_run { files.into_keys().collect() } else { delete_files(table, &after, files, on_denial)? };

@@ -67,7 +67,8 @@ fn a_commit_is_sent_once_and_its_status_says_whether_it_may_have_happened() {
     let commit = |code| {
         status.store(code, SeqCst);
         let error = catalog.commit(&table, &base, &[], &set("a", "b")).unwrap_err();
-        assert_eq!(posts.swap(0, SeqCst), 1, "{code}");
+        // A conflict proves that nothing happened, so only that is tried again.
+        assert_eq!(posts.swap(0, SeqCst), if code == 409 { 3 } else { 1 }, "{code}");
         error
     };
     for code in [200, 408, 500, 502, 503, 504] {
@@ -76,7 +77,9 @@ fn a_commit_is_sent_once_and_its_status_says_whether_it_may_have_happened() {
     assert!(matches!(commit(400), Error::Invalid(text) if text.contains("the reason") && text.contains(&proxy)));
     assert!([401, 403, 419].into_iter().all(|code| matches!(commit(code), Error::Denied(_))));
     assert!(matches!(commit(404), Error::NoSuchTable(_)));
-    assert!(matches!(commit(409), Error::Conflict(_)));
+    assert!(
+        matches!(commit(409), Error::Failed(text) if text.contains("has not changed: ") && text.contains("the reason"))
+    );
 
     assert!(matches!(commit(0), Error::CommitUnknown(_)));
     assert_eq!(catalog.reload(&table, &base).unwrap().metadata.property("a"), Some("b"));

@@ -77,11 +77,7 @@ impl Draft<'_> {
     /// Without any delete manifest, DuckDB counts the rows of the branch from its list alone, and so gets past the root.
     fn empty_delete_manifest(&mut self) -> Result<ManifestFile> {
         let (view, table) = (self.view, self.view.metadata());
-        let listed =
-            view.side().map(|side| unless_damaged(side.manifests(view))).transpose()?.flatten().unwrap_or_default();
-        let known = listed
-            .iter()
-            .find(|manifest| manifest.content == ManifestContent::Deletes && !manifest.may_have_live_files());
+        let known = view.side().map(|side| unless_damaged(side.empty_manifest(view))).transpose()?.flatten().flatten();
         if let Some(known) = known.filter(|_| self.operation != "repair") {
             return Ok(known.clone());
         }

@@ -24,7 +24,7 @@ pub fn unfollowed_properties(table: &TableMetadata) -> Vec<&str> {
             !["zstd", "gzip", "snappy", "uncompressed"].contains(&&*value.to_lowercase())
         }
         "write.format.default" => !value.eq_ignore_ascii_case("parquet"),
-        name => name.starts_with("write.parquet.bloom-filter-enabled.") && flag(table, name) == Some(true),
+        _ => false,
     };
     table.properties().iter().filter(is_unfollowed).map(|(name, _)| name.as_str()).collect()
 }

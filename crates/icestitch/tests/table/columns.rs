@@ -158,7 +158,7 @@ fn bad_updates_name_the_cause_and_leave_nothing_behind() {
         ("id", "1", "part of the key"),
         ("y", "x +", "x +"),
         ("y", "x; drop table t", "end of the expression"),
-        ("y", "sum(x)", "derive"),
+        ("y", "sum(nothing)", "no column \"nothing\""),
         ("y", "100 / (x - 95)", "zero"),
         ("y", "x * 9223372036854775807", "overflow"),
     ] {

@@ -13,6 +13,7 @@ mod fixtures;
 mod foreign;
 mod golden;
 mod large;
+mod manual;
 mod members;
 mod merge;
 mod names;

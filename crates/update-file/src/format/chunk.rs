@@ -35,6 +35,28 @@ pub struct Chunk {
     pub value_bytes: Option<u64>,
     /// Where another writer put Parquet's own offset index.
     pub page_locations: Option<Range<u64>>,
+    /// Only a footer has these.
+    pub aids: AidPlaces,
+}
+
+/// Where a chunk's Bloom filter, `ColumnIndex` and `OffsetIndex` lie. The range of one that it lacks is empty.
+#[derive(Debug, Default, Clone)]
+pub struct AidPlaces {
+    pub filter: Range<u64>,
+    pub page_bounds: Range<u64>,
+    pub page_locations: Range<u64>,
+}
+
+/// Some writers store zeros for what a chunk lacks, and older ones no length for a Bloom filter.
+fn place([start, len]: [u64; 2]) -> Range<u64> {
+    if start > 0 && len > 0 { start..start.saturating_add(len) } else { 0..0 }
+}
+
+fn encode_place(e: &mut Encoder, id: u8, place: &Range<u64>) {
+    if !place.is_empty() {
+        e.count(id, place.start);
+        e.int(id + 1, (place.end - place.start) as i32);
+    }
 }
 
 impl Chunk {
@@ -82,7 +104,7 @@ impl Chunk {
 
     /// Reads a `ColumnChunk`. `ordered` says that the footer declares the type's own order for the leaf's bounds.
     pub fn from_footer(bytes: &[u8], leaf: &Leaf, ordered: bool) -> Result<Self> {
-        let (mut chunk, mut locations_at, mut locations_len) = (None, 0, 0);
+        let (mut chunk, mut locations, mut bounds) = (None, [0; 2], [0; 2]);
         Decoder::new(bytes).fields(|d, id, kind| {
             match (id, kind) {
                 (1, BINARY) => {
@@ -91,21 +113,20 @@ impl Chunk {
                     }
                 }
                 (3, STRUCT) => chunk = Some(Self::decode_metadata(d, leaf, ordered)?),
-                (4, I64) => locations_at = d.count()?,
-                (5, I32) => locations_len = d.count()?,
+                (4, I64) | (5, I32) => locations[id as usize - 4] = d.count()?,
+                (6, I64) | (7, I32) if ordered => bounds[id as usize - 6] = d.long()?.try_into().unwrap_or(0),
                 (8, STRUCT) => return Err(unsupported("Parquet encryption")),
                 _ => d.skip(kind)?,
             }
             Ok(())
         })?;
-        let chunk = chunk.ok_or_else(|| corrupt("a column chunk has no metadata"))?;
-        let page_locations =
-            (locations_at > 0 && locations_len > 0).then(|| locations_at..locations_at + locations_len);
-        Ok(Self { page_locations, ..chunk })
+        let mut chunk = chunk.ok_or_else(|| corrupt("a column chunk has no metadata"))?;
+        (chunk.aids.page_locations, chunk.aids.page_bounds) = (place(locations), place(bounds));
+        Ok(Self { page_locations: Some(place(locations)).filter(|place| !place.is_empty()), ..chunk })
     }
 
     fn decode_metadata(decoder: &mut Decoder, leaf: &Leaf, ordered: bool) -> Result<Self> {
-        let (mut chunk, mut dictionary_at) = (Self::default(), 0);
+        let (mut chunk, mut dictionary_at, mut filter) = (Self::default(), 0, [0; 2]);
         decoder.fields(|d, id, kind| {
             match (id, kind) {
                 (1, I32) => {
@@ -125,6 +146,7 @@ impl Chunk {
                 (9, I64) => chunk.start = d.count()?,
                 (11, I64) => dictionary_at = d.count()?,
                 (12, STRUCT) => chunk.decode_statistics(d, leaf, ordered)?,
+                (14, I64) | (15, I32) => filter[id as usize - 14] = d.long()?.try_into().unwrap_or(0),
                 (16, STRUCT) => d.fields(|d, id, kind| match (id, kind) {
                     (1, I64) => d.count().map(|bytes| chunk.value_bytes = Some(bytes)),
                     _ => d.skip(kind),
@@ -133,6 +155,7 @@ impl Chunk {
             }
             Ok(())
         })?;
+        chunk.aids.filter = place(filter);
         // Some writers store a zero for a page that the chunk lacks.
         if dictionary_at > 0 && (dictionary_at < chunk.start || chunk.start == 0) {
             chunk.dictionary_len = chunk.start.checked_sub(dictionary_at).filter(|&len| len < chunk.len).unwrap_or(0);
@@ -193,7 +216,10 @@ impl Chunk {
                         thrift::encode(list, |e| (1..).zip(stats).for_each(|(id, value)| e.int(id, value)));
                     }
                 }
+                encode_place(e, 14, &self.aids.filter);
             });
+            encode_place(e, 4, &self.aids.page_locations);
+            encode_place(e, 6, &self.aids.page_bounds);
         });
     }
 
@@ -234,18 +260,18 @@ pub fn decode_page_locations(bytes: &[u8]) -> Result<Vec<(u64, Range<u64>)>> {
     Ok(pages)
 }
 
-/// Rewrites Parquet's `OffsetIndex` for a chunk that has moved by `shift`, which wraps around to move it back.
-pub fn move_page_locations(bytes: &[u8], shift: u64) -> Result<Vec<u8>> {
-    let (pages, mut out) = (decode_page_locations(bytes)?, Vec::new());
+/// Writes Parquet's `OffsetIndex` for pages whose bytes count from `start`.
+pub fn encode_page_locations(pages: &[(u64, Range<u64>)], start: u64) -> Vec<u8> {
+    let mut out = Vec::new();
     thrift::encode(&mut out, |e| {
         let list = e.list(1, STRUCT, pages.len());
         for (first_row, page) in pages {
             thrift::encode(list, |e| {
-                e.count(1, page.start.wrapping_add(shift));
-                e.int(2, (page.end - page.start) as i32);
-                e.count(3, first_row);
+                e.count(1, page.start.wrapping_add(start));
+                e.int(2, page.end.wrapping_sub(page.start) as i32);
+                e.count(3, *first_row);
             });
         }
     });
-    Ok(out)
+    out
 }

@@ -134,8 +134,13 @@ impl Footer {
 
     /// Decodes a column's chunks, by row group and then by leaf.
     pub fn chunks(&self, column: usize, leaves: &[Leaf]) -> Result<Vec<Chunk>> {
-        let mut chunks = Vec::with_capacity(self.chunks.len() * leaves.len());
-        for starts in &self.chunks {
+        self.chunks_in(0..self.chunks.len(), column, leaves)
+    }
+
+    pub fn chunks_in(&self, row_groups: Range<usize>, column: usize, leaves: &[Leaf]) -> Result<Vec<Chunk>> {
+        let mut chunks = Vec::with_capacity(row_groups.len() * leaves.len());
+        let all = self.chunks.get(row_groups).filter(|_| column < self.columns.len());
+        for starts in all.ok_or_else(|| corrupt("the footer lacks a chunk of the offset index"))? {
             for (index, leaf) in (self.columns[column].first_leaf..).zip(leaves) {
                 let start = *starts.get(index).ok_or_else(|| corrupt("a leaf has no column chunk"))?;
                 let ordered =

@@ -10,7 +10,7 @@ use offset_index::{Directory, Entry, Page};
 
 use super::{Column, Reader};
 use crate::error::{Error, Result, corrupt, invalid, unsupported};
-use crate::format::chunk::Chunk;
+use crate::format::chunk::{AidPlaces, Chunk};
 use crate::format::footer::Footer;
 use crate::format::locator::{self, Locator};
 use crate::format::{MAGIC, entry};
@@ -110,7 +110,8 @@ pub struct Metadata {
     layout: Layout,
     columns: Vec<OnceLock<Arc<ColumnMeta>>>,
     names: OnceLock<HashMap<String, Option<usize>>>,
-    is_from_parquet_cpp: OnceLock<bool>,
+    /// The footer of a file that was opened by its index, once something has needed it.
+    late_footer: OnceLock<Footer>,
 }
 
 fn find_footer(fetcher: &Fetcher) -> Result<Range<u64>> {
@@ -176,10 +177,8 @@ impl Reader {
             Layout::Index(index) => (index.directory.row_group_ends().collect(), index.directory.columns()),
         };
         let columns = (0..columns).map(|_| OnceLock::new()).collect();
-        let (names, is_from_parquet_cpp) = Default::default();
-        Self {
-            file: Arc::new(Metadata { fetcher, row_group_ends, footer, layout, columns, names, is_from_parquet_cpp }),
-        }
+        let (names, late_footer) = Default::default();
+        Self { file: Arc::new(Metadata { fetcher, row_group_ends, footer, layout, columns, names, late_footer }) }
     }
 
     /// Whether any top-level column has a field id.
@@ -267,15 +266,39 @@ impl Metadata {
 
     /// Whether its writer may have marked compressed pages as uncompressed. Only the footer names the writer.
     pub fn may_hide_compression(&self) -> Result<bool> {
-        match (&self.layout, self.is_from_parquet_cpp.get()) {
-            (Layout::Footer(footer), _) => Ok(footer.is_from_parquet_cpp),
-            (Layout::Index(index), _) if index.embedded => Ok(false),
-            (_, Some(&known)) => Ok(known),
+        Ok(self.embedded_index_len().is_none() && self.skimmed_footer()?.is_from_parquet_cpp)
+    }
+
+    fn skimmed_footer(&self) -> Result<&Footer> {
+        match (&self.layout, self.late_footer.get()) {
+            (Layout::Footer(footer), _) | (_, Some(footer)) => Ok(footer),
             (_, None) => {
                 let footer = Footer::skim(self.fetcher.range(self.footer.clone())?)?;
-                Ok(*self.is_from_parquet_cpp.get_or_init(|| footer.is_from_parquet_cpp))
+                Ok(self.late_footer.get_or_init(|| footer))
             }
         }
+    }
+
+    /// For each leaf of a column, the start of its chunk and the places of its aids. Empty if the file has none.
+    pub fn aid_places(&self, column: usize, row_group: usize) -> Result<Vec<(u64, AidPlaces)>> {
+        // In our files they would lie between the last chunk and the index, so most need no look at the footer.
+        if let Some(len) = self.embedded_index_len()
+            && self
+                .column(self.columns() - 1)?
+                .chunks
+                .last()
+                .is_none_or(|last| last.bytes().end + len >= self.footer.start)
+        {
+            return Ok(Vec::new());
+        }
+        let meta = self.column(column)?;
+        let in_footer = self.skimmed_footer()?.chunks_in(row_group..row_group + 1, column, &meta.schema.leaves)?;
+        // Our footer may leave out page locations that our index names.
+        let places = |(listed, known): (Chunk, &Chunk)| {
+            let page_locations = known.page_locations.clone().unwrap_or(listed.aids.page_locations);
+            (known.start, AidPlaces { page_locations, ..listed.aids })
+        };
+        Ok(in_footer.into_iter().zip(meta.chunks_of(row_group)?).map(places).collect())
     }
 
     pub fn row_group_rows(&self, row_group: usize) -> Range<u64> {

@@ -4,6 +4,7 @@ use arrow_buffer::Buffer;
 use offset_index::{Blocks, Page};
 use rayon::prelude::*;
 
+use super::aids::{Aids, bloom_filter};
 use super::coding::{Coded, Coding, SMALL_BYTES};
 use super::pages::{Span, next_span, put_levels};
 use super::shred::{Rows, Shape, Shredded, shred};
@@ -16,7 +17,7 @@ use crate::format::ALIGNMENT;
 use crate::format::chunk::Chunk;
 use crate::format::encoding::{PLAIN, RLE};
 use crate::format::page_header::{DATA_PAGE, DICTIONARY_PAGE, MIN_PADDING, PageHeader, page_checksum};
-use crate::schema::{ColumnSchema, Leaf};
+use crate::schema::{Leaf, Physical, StoredField};
 
 /// The values in a page that has to be read whole. Smaller pages would compress worse, and larger ones slow a take.
 const PAGE_BYTES: usize = 32 << 10;
@@ -35,21 +36,28 @@ pub struct EncodedChunk {
     pub parts: Vec<Buffer>,
     /// What the chunk's offset must be, modulo [`ALIGNMENT`], for its plain values to be aligned.
     pub phase: Option<u64>,
+    pub aids: Aids,
 }
 
 /// Encodes the chunks of one column in one row group.
 pub fn encode_column(
-    schema: &ColumnSchema,
+    StoredField { schema, paths, .. }: &StoredField,
     mut pieces: Vec<Rows>,
     options: &WriterOptions,
 ) -> Result<Vec<EncodedChunk>> {
-    let encode = |(index, leaf)| {
+    let encode = |(index, leaf): (usize, &Leaf)| {
         let shredded = shred(schema, index, &pieces)?;
         if index + 1 == schema.leaves.len() {
             // A vector column fills a row group alone, so its arrays make room for its dictionary keys.
             pieces.clear();
         }
-        Encoder::new(leaf, &shredded, options).encode(options)
+        let mut encoded = Encoder::new(leaf, &shredded, options).encode(options)?;
+        encoded.aids = Aids::of_pages(&encoded.pages);
+        let filter = options.bloom_filters.iter().find(|(path, _)| *path == paths[index].join("."));
+        if let Some((_, size)) = filter.filter(|_| leaf.physical != Physical::Boolean) {
+            encoded.aids.filter = bloom_filter(&shredded.values, *size);
+        }
+        Ok(encoded)
     };
     let chunks = schema.leaves.iter().enumerate().map(encode).collect::<Result<_>>();
     chunks.map_err(|error| error.in_column(schema.name()))
@@ -89,7 +97,7 @@ impl<'a> Encoder<'a> {
             encodings: 1 << RLE,
             ..Chunk::default()
         };
-        let out = EncodedChunk { chunk, pages: Vec::new(), parts: Vec::new(), phase: None };
+        let out = EncodedChunk { chunk, pages: Vec::new(), parts: Vec::new(), phase: None, aids: Aids::default() };
         Self { leaf, data, values: Coded::choose(leaf, values, options.delta_integers), out }
     }
 

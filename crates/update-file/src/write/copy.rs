@@ -5,11 +5,12 @@ use std::ops::Range;
 use bytes::Bytes;
 use offset_index::Page;
 
+use super::aids::Aids;
 use super::chunk::EncodedChunk;
 use crate::encoding::codec::UNCOMPRESSED;
 use crate::error::{Result, corrupt, unsupported};
 use crate::format::ALIGNMENT;
-use crate::format::chunk::Chunk;
+use crate::format::chunk::{AidPlaces, Chunk};
 use crate::format::page_header::{DATA_PAGE, DICTIONARY_PAGE, StoredPage, fold_checksum, verify_pages};
 use crate::read::{ColumnMeta, Reader};
 use crate::schema::Leaf;
@@ -35,15 +36,16 @@ pub fn hides_compression(file: &Reader, meta: &ColumnMeta) -> Result<bool> {
 }
 
 /// `bytes` has each leaf's chunk in the row group, which holds `rows`. Without them, only what the source's metadata
-/// says is handed on.
+/// says is handed on. `aids` has those of each leaf, or none.
 pub fn copy_column(
     meta: &ColumnMeta,
     row_group: usize,
     rows: &Range<u64>,
     bytes: &[Bytes],
+    aids: Vec<Aids>,
 ) -> Result<Vec<EncodedChunk>> {
     let copy = |(leaf, chunk): (usize, &Chunk)| {
-        let (mut chunk, bytes) = (chunk.clone(), bytes.get(leaf));
+        let (mut chunk, bytes) = (Chunk { aids: AidPlaces::default(), ..chunk.clone() }, bytes.get(leaf));
         chunk.page_locations.take_if(|_| bytes.is_some());
         let mut pages = meta.pages(leaf, rows.clone())?;
         if !pages.is_empty() {
@@ -52,10 +54,20 @@ pub fn copy_column(
             pages = list_pages(&meta.schema.leaves[leaf], &mut chunk, bytes.clone(), rows.end - rows.start)?;
         }
         let phase = pages.iter().any(|page| page.blocks.is_some()).then_some(chunk.start % ALIGNMENT);
+        // The index lists all pages of another writer's repeated leaf as one.
+        let is_one_page = |page: &Page| {
+            let stored = bytes.map(|bytes| bytes.slice(page.bytes.start as usize..page.bytes.end as usize));
+            page.blocks.is_some()
+                || stored.is_some_and(|mut rest| StoredPage::take(&mut rest).is_ok() && rest.is_empty())
+        };
+        let are_true = meta.schema.leaves[leaf].max_rep == 0 || pages.iter().all(is_one_page);
+        let aids = Aids::of_pages(if are_true { &pages } else { &[] });
         let pages = pages.into_iter().map(Page::into_owned).collect();
-        Ok(EncodedChunk { chunk, pages, parts: bytes.cloned().map(Into::into).into_iter().collect(), phase })
+        Ok(EncodedChunk { chunk, pages, parts: bytes.cloned().map(Into::into).into_iter().collect(), phase, aids })
     };
-    meta.chunks_of(row_group)?.iter().enumerate().map(copy).collect()
+    let mut copies = meta.chunks_of(row_group)?.iter().enumerate().map(copy).collect::<Result<Vec<_>>>()?;
+    aids.into_iter().zip(&mut copies).for_each(|(aids, copy)| aids.hand_to(copy));
+    Ok(copies)
 }
 
 /// Checks a chunk against the index of its file, and makes its pages count from its own start.

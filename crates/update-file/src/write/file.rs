@@ -6,10 +6,11 @@ use std::ops::Range;
 use arrow_schema::Schema;
 use offset_index::{Directory, Page};
 
+use super::aids::Aids;
 use super::chunk::EncodedChunk;
 use super::{LeafMetrics, Summary, WriterOptions};
 use crate::error::{Result, corrupt, invalid, unsupported};
-use crate::format::chunk::Chunk;
+use crate::format::chunk::{Chunk, encode_page_locations};
 use crate::format::locator::{self, Locator};
 use crate::format::thrift::{self, STRUCT};
 use crate::format::{ALIGNMENT, MAGIC, entry};
@@ -41,6 +42,7 @@ pub fn stored_fields(schema: &Schema, options: &mut WriterOptions) -> Result<Vec
 struct WrittenColumn {
     /// By row group, then by leaf.
     chunks: Vec<Chunk>,
+    aids: Vec<Aids>,
     /// By leaf.
     pages: Vec<Vec<Page<'static>>>,
 }
@@ -50,19 +52,20 @@ pub struct FileWriter<W: Write> {
     /// The magic bytes wait for the first chunk, since a run may bring them along.
     unwritten: &'static [u8],
     position: u64,
-    /// Those of copied chunks, whose ranges count from the start of this until the file ends.
-    page_locations: Vec<u8>,
     columns: Vec<WrittenColumn>,
     row_group_ends: Vec<u64>,
 }
 
 impl<W: Write> FileWriter<W> {
     pub fn new(sink: W, fields: &[StoredField]) -> Self {
-        let column =
-            |field: &StoredField| WrittenColumn { chunks: Vec::new(), pages: vec![Vec::new(); field.paths.len()] };
+        let column = |field: &StoredField| WrittenColumn {
+            chunks: Vec::new(),
+            aids: Vec::new(),
+            pages: vec![Vec::new(); field.paths.len()],
+        };
         let (sink, columns) = (BufWriter::with_capacity(BUFFER_BYTES, sink), fields.iter().map(column).collect());
         let position = MAGIC.len() as u64;
-        Self { sink, unwritten: MAGIC, position, page_locations: Vec::new(), columns, row_group_ends: Vec::new() }
+        Self { sink, unwritten: MAGIC, position, columns, row_group_ends: Vec::new() }
     }
 
     pub fn position(&self) -> u64 {
@@ -104,55 +107,87 @@ impl<W: Write> FileWriter<W> {
         Ok(copy(self.sink.get_mut(), range)?)
     }
 
-    /// Lists a chunk that has been copied to its `start`.
-    pub fn list_copied(&mut self, column: usize, leaf: usize, mut encoded: EncodedChunk, locations: Option<Vec<u8>>) {
-        encoded.chunk.page_locations = locations.map(|locations| {
-            let start = self.page_locations.len() as u64;
-            self.page_locations.extend(locations);
-            start..self.page_locations.len() as u64
-        });
-        let chunk = self.list_pages(column, leaf, self.rows(), encoded);
+    /// Lists a chunk that has been written or copied to its `start`.
+    pub fn list_chunk(&mut self, column: usize, leaf: usize, encoded: EncodedChunk) {
+        let (chunk, aids) = self.list_pages(column, leaf, self.rows(), encoded);
         self.columns[column].chunks.push(chunk);
+        self.columns[column].aids.push(aids);
     }
 
     /// Writes the next column of the current row group.
     pub fn put_column(&mut self, column: usize, chunks: Vec<EncodedChunk>) -> Result<()> {
-        for (leaf, encoded) in chunks.into_iter().enumerate() {
+        for (leaf, mut encoded) in chunks.into_iter().enumerate() {
             self.pad(encoded.phase.map_or(0, |phase| phase.wrapping_sub(self.position) % ALIGNMENT))?;
-            let chunk = self.put_pages(column, leaf, self.rows(), encoded)?;
-            self.columns[column].chunks.push(chunk);
+            self.put_pages(&mut encoded)?;
+            self.list_chunk(column, leaf, encoded);
         }
         Ok(())
     }
 
     /// Adds the rows from `first_row` on to the column that was just written, which has one leaf. A chunk has no gaps,
     /// so their values may lose their alignment.
-    pub fn extend_column(&mut self, column: usize, leaf: &Leaf, first_row: u64, encoded: EncodedChunk) -> Result<()> {
+    pub fn extend_column(
+        &mut self,
+        column: usize,
+        leaf: &Leaf,
+        first_row: u64,
+        mut encoded: EncodedChunk,
+    ) -> Result<()> {
         // Chunks are joined by what their footer says, and a second dictionary would be read as the first.
         if encoded.chunk.dictionary_len > 0 {
             return Err(corrupt("a column chunk has a dictionary that its metadata does not list"));
         }
-        let next = self.put_pages(column, 0, first_row, encoded)?;
-        if let Some(chunk) = self.columns[column].chunks.last_mut() {
+        self.put_pages(&mut encoded)?;
+        let ((next, next_aids), rows) = (self.list_pages(column, 0, first_row, encoded), first_row - self.rows());
+        let WrittenColumn { chunks, aids, .. } = &mut self.columns[column];
+        if let Some((chunk, aids)) = chunks.last_mut().zip(aids.last_mut()) {
+            aids.join(next_aids, rows, chunk.len);
             chunk.join(next, leaf);
         }
         Ok(())
     }
 
-    fn put_pages(&mut self, column: usize, leaf: usize, first_row: u64, mut encoded: EncodedChunk) -> Result<Chunk> {
+    fn put_pages(&mut self, encoded: &mut EncodedChunk) -> Result<()> {
         encoded.chunk.start = self.position;
-        encoded.parts.iter().try_for_each(|part| self.put(part))?;
-        Ok(self.list_pages(column, leaf, first_row, encoded))
+        encoded.parts.iter().try_for_each(|part| self.put(part))
     }
 
-    fn list_pages(&mut self, column: usize, leaf: usize, first_row: u64, encoded: EncodedChunk) -> Chunk {
+    fn list_pages(&mut self, column: usize, leaf: usize, first_row: u64, encoded: EncodedChunk) -> (Chunk, Aids) {
         let start = encoded.chunk.start;
         self.columns[column].pages[leaf].extend(encoded.pages.into_iter().map(|mut page| {
             page.rows = first_row + page.rows.start..first_row + page.rows.end;
             page.bytes = start + page.bytes.start..start + page.bytes.end;
             page
         }));
-        encoded.chunk
+        (encoded.chunk, encoded.aids)
+    }
+
+    /// Writes the Bloom filters and the page indexes, and notes their places in the chunks.
+    fn put_aids(&mut self) -> Result<()> {
+        let all = || self.columns.iter().flat_map(|column| &column.aids);
+        // Engines that skip the pages of one column must find the same rows in every other.
+        let has_page_index = all().any(|aids| !aids.page_bounds.is_empty()) && all().all(|aids| !aids.pages.is_empty());
+        let mut columns = std::mem::take(&mut self.columns);
+        let mut put = |bytes: &[u8]| self.put(bytes).map(|()| self.position - bytes.len() as u64..self.position);
+        let mut chunks: Vec<_> =
+            columns.iter_mut().flat_map(|column| column.chunks.iter_mut().zip(&column.aids)).collect();
+        for (chunk, aids) in chunks.iter_mut().filter(|(_, aids)| !aids.filter.is_empty()) {
+            chunk.aids.filter = put(&aids.filter)?;
+        }
+        for (chunk, aids) in chunks.iter_mut().filter(|_| has_page_index) {
+            chunk.aids.page_bounds = put(&aids.page_bounds)?;
+        }
+        for (chunk, aids) in chunks {
+            // Our own reads need them where another writer's chunk was copied unread.
+            let is_needed = chunk.page_locations.take().is_some();
+            if (has_page_index || is_needed) && !aids.pages.is_empty() {
+                let place = put(&encode_page_locations(&aids.pages, chunk.start))?;
+                chunk.page_locations = is_needed.then(|| place.clone());
+                chunk.aids.page_locations = if has_page_index { place } else { 0..0 };
+            }
+        }
+        self.columns = columns;
+        Ok(())
     }
 
     pub fn end_row_group(&mut self, rows: u64) {
@@ -165,12 +200,9 @@ impl<W: Write> FileWriter<W> {
             return Err(invalid(format!("{} rows were written to a file that must have {expected}", self.rows())));
         }
         let mut builder = offset_index::Builder::new(&self.row_group_ends)?;
-        let (rows, locations_at, locations) = (self.rows(), self.position, std::mem::take(&mut self.page_locations));
-        self.put(&locations)?;
+        let rows = self.rows();
+        self.put_aids()?;
         for (field, column) in fields.iter().zip(&mut self.columns) {
-            for place in column.chunks.iter_mut().filter_map(|chunk| chunk.page_locations.as_mut()) {
-                *place = locations_at + place.start..locations_at + place.end;
-            }
             // The index lists all pages of a leaf or none, and those of another writer's unread chunk are unknown.
             let has_holes =
                 |pages: &[Page]| pages.iter().map(|page| page.rows.end - page.rows.start).sum::<u64>() < rows;

@@ -1,5 +1,6 @@
 //! Writing: `shred` turns arrays into levels and values, `chunk` encodes them, and `file` lays the chunks out.
 
+mod aids;
 mod bounds;
 mod chunk;
 mod coding;

@@ -1,5 +1,7 @@
 //! What a caller can choose about a new file.
 
+use super::aids::FilterSize;
+
 /// How pages are compressed.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -26,6 +28,7 @@ pub struct WriterOptions {
     pub(crate) compression: Compression,
     pub(crate) full_bounds: bool,
     pub(crate) delta_integers: bool,
+    pub(crate) bloom_filters: Vec<(String, FilterSize)>,
 }
 
 impl WriterOptions {
@@ -65,6 +68,15 @@ impl WriterOptions {
     #[must_use]
     pub fn delta_integers(self, delta_integers: bool) -> Self {
         Self { delta_integers, ..self }
+    }
+
+    /// Gives Parquet's Bloom filter to each chunk that is encoded of a column, or of a member such as `address.city`.
+    ///
+    /// It has about that share of `false_positives`, if `most_bytes` allow. A spliced chunk keeps the filter that it has.
+    #[must_use]
+    pub fn bloom_filter(mut self, path: &str, false_positives: f64, most_bytes: usize) -> Self {
+        self.bloom_filters.push((path.into(), FilterSize { false_positives, most_bytes }));
+        self
     }
 
     /// Keeps the bounds of strings and binary values whole, as the paths in a position delete file need.

@@ -4,10 +4,11 @@ use std::io::{self, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::aids::Aids;
 use super::copy::copy_column;
 use super::file::FileWriter;
 use crate::error::Result;
-use crate::format::chunk::{Chunk, move_page_locations};
+use crate::format::chunk::Chunk;
 use crate::format::{ALIGNMENT, MAGIC};
 use crate::read::{Column, Reader};
 
@@ -65,9 +66,11 @@ impl Run {
 
     pub fn copy_into<W: Write>(&self, out: &mut FileWriter<W>, copy: CopyRange<W>) -> Result<()> {
         let (source, mut leaves) = (&self.file.file, Vec::new());
-        for (target, column) in (self.first_target..).zip(self.columns.clone()) {
+        let aids =
+            Aids::fetch(&self.file, &Vec::from_iter(self.columns.clone().map(|column| (column, self.row_group))))?;
+        for ((target, column), aids) in (self.first_target..).zip(self.columns.clone()).zip(aids) {
             let meta = source.column(column)?;
-            let chunks = copy_column(meta, self.row_group, &source.row_group_rows(self.row_group), &[]);
+            let chunks = copy_column(meta, self.row_group, &source.row_group_rows(self.row_group), &[], aids);
             let chunks = chunks.map_err(|error| error.in_column(meta.schema.name()))?;
             leaves.extend(chunks.into_iter().enumerate().map(|(leaf, chunk)| (target, leaf, chunk)));
         }
@@ -80,12 +83,9 @@ impl Run {
         let shift = (out.position() + borrowed).wrapping_sub(self.bytes.start);
         out.copy(self.bytes.start - borrowed..self.bytes.end, |sink, range| copy(sink, &self.location, range))?;
 
-        let places = leaves.iter().map(|(.., encoded)| encoded.chunk.page_locations.clone().unwrap_or_default());
-        let locations = source.fetcher.ranges(&places.collect::<Vec<_>>())?;
-        for ((target, leaf, mut encoded), locations) in leaves.into_iter().zip(locations) {
+        for (target, leaf, mut encoded) in leaves {
             encoded.chunk.start = encoded.chunk.start.wrapping_add(shift);
-            let moved = (!locations.is_empty()).then(|| move_page_locations(&locations, shift)).transpose()?;
-            out.list_copied(target, leaf, encoded, moved);
+            out.list_chunk(target, leaf, encoded);
         }
         Ok(())
     }

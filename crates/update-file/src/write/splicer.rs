@@ -10,6 +10,7 @@ use arrow_schema::{Field, SchemaRef};
 use bytes::Bytes;
 use rayon::prelude::*;
 
+use super::aids::Aids;
 use super::chunk::encode_column;
 use super::copy::{copy_column, hides_compression};
 use super::file::{FileWriter, stored_fields};
@@ -71,8 +72,18 @@ struct Pending {
 }
 
 enum Origin {
-    Copy { file: Reader, meta: Arc<ColumnMeta>, row_group: usize, chunks: Vec<Bytes> },
+    Copy(Copied),
     Encode(Vec<Rows>),
+}
+
+struct Copied {
+    file: Reader,
+    column: usize,
+    meta: Arc<ColumnMeta>,
+    row_group: usize,
+    /// For each leaf, once they are fetched.
+    chunks: Vec<Bytes>,
+    aids: Vec<Aids>,
 }
 
 /// Writes a file of which each column is copied byte for byte from another file, encoded from arrays, or all NULL.
@@ -203,7 +214,14 @@ impl<W: Write> Splicer<W> {
 
     fn queue_copy(&mut self, target: usize, file: &Reader, column: usize, row_group: usize) -> Result<()> {
         let meta = file.file.column(column)?;
-        let origin = Origin::Copy { file: file.clone(), meta: meta.clone(), row_group, chunks: Vec::new() };
+        let origin = Origin::Copy(Copied {
+            file: file.clone(),
+            column,
+            meta: meta.clone(),
+            row_group,
+            chunks: Vec::new(),
+            aids: Vec::new(),
+        });
         let bytes = meta.chunks_of(row_group)?.iter().map(|chunk| chunk.len).fold(0, u64::saturating_add);
         self.queue(target, file.file.row_group_rows(row_group), origin, bytes)
     }
@@ -222,9 +240,10 @@ impl<W: Write> Splicer<W> {
         let (fields, options) = (&self.fields, &self.options);
         let prepare = |Pending { column, rows, origin }| {
             let chunks = match origin {
-                Origin::Encode(pieces) => encode_column(&fields[column].schema, pieces, options),
-                Origin::Copy { meta, row_group, chunks, .. } => {
-                    copy_column(&meta, row_group, &rows, &chunks).map_err(|error| error.in_column(meta.schema.name()))
+                Origin::Encode(pieces) => encode_column(&fields[column], pieces, options),
+                Origin::Copy(Copied { meta, row_group, chunks, aids, .. }) => {
+                    copy_column(&meta, row_group, &rows, &chunks, aids)
+                        .map_err(|error| error.in_column(meta.schema.name()))
                 }
             };
             (column, rows.start, chunks)
@@ -242,19 +261,25 @@ impl<W: Write> Splicer<W> {
     }
 }
 
-/// Fetches the chunks to copy, in one round trip for each file.
+/// Fetches the chunks to copy in one round trip for each file, and in another the aids that they have.
 fn fetch(pending: &mut [Pending]) -> Result<()> {
     let mut copies = Vec::new();
     for part in pending {
-        if let Origin::Copy { file, meta, row_group, chunks } = &mut part.origin {
-            copies.push((&file.file, meta.chunks_of(*row_group)?, chunks));
+        if let Origin::Copy(copy) = &mut part.origin {
+            copies.push(copy);
         }
     }
-    copies.sort_by_key(|(file, ..)| Arc::as_ptr(file));
-    for copies in copies.chunk_by_mut(|a, b| Arc::ptr_eq(a.0, b.0)) {
-        let ranges: Vec<_> = copies.iter().flat_map(|(_, chunks, _)| chunks.iter().map(Chunk::bytes)).collect();
-        let mut fetched = copies[0].0.fetcher.ranges(&ranges)?.into_iter();
-        copies.iter_mut().for_each(|(_, chunks, bytes)| bytes.extend(fetched.by_ref().take(chunks.len())));
+    copies.sort_by_key(|copy| Arc::as_ptr(&copy.file.file));
+    for copies in copies.chunk_by_mut(|a, b| Arc::ptr_eq(&a.file.file, &b.file.file)) {
+        let (file, mut ranges) = (copies[0].file.clone(), Vec::new());
+        for copy in copies.iter() {
+            ranges.extend(copy.meta.chunks_of(copy.row_group)?.iter().map(Chunk::bytes));
+        }
+        let aids = Aids::fetch(&file, &Vec::from_iter(copies.iter().map(|copy| (copy.column, copy.row_group))))?;
+        let mut fetched = file.file.fetcher.ranges(&ranges)?.into_iter();
+        for (copy, aids) in copies.iter_mut().zip(aids) {
+            (copy.chunks, copy.aids) = (fetched.by_ref().take(copy.meta.schema.leaves.len()).collect(), aids);
+        }
     }
     Ok(())
 }

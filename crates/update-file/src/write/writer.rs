@@ -219,8 +219,7 @@ impl<W: Write> Writer<W> {
             rayon::in_place_scope(|scope| {
                 scope.spawn(|_| {
                     let columns = columns.into_par_iter();
-                    let encoded =
-                        columns.map(|(field, pieces)| encode_column(&field.schema, std::mem::take(pieces), options));
+                    let encoded = columns.map(|(field, pieces)| encode_column(field, std::mem::take(pieces), options));
                     unwritten.1 = encoded.collect();
                 });
                 put(earlier)

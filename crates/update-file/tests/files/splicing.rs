@@ -1,12 +1,15 @@
 //! New files from the chunks of old ones.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, new_null_array};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_schema::{DataType, Schema, SchemaRef};
 use arrow_select::concat::concat_batches;
 use bytes::Bytes;
 use fastrand::Rng;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection};
+use parquet::file::metadata::PageIndexPolicy;
 use parquet::file::properties::WriterProperties;
 use update_file::{Compression, Error, Part, Reader, Result, Splicer, Summary, WriterOptions, can_splice};
 
@@ -25,6 +28,15 @@ fn copy(file: &Reader, schema: SchemaRef) -> Result<(Vec<u8>, Summary)> {
         file.columns().try_for_each(|column| splicer.push(Part::Copy(file, column)))?;
     }
     splicer.finish()
+}
+
+/// It fails unless every chunk has Parquet's own offset index.
+fn read_by_page_index(file: &Bytes, rows: Range<usize>) -> RecordBatch {
+    let options =
+        ArrowReaderOptions::new().with_skip_arrow_metadata(true).with_offset_index_policy(PageIndexPolicy::Required);
+    let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(file.clone(), options).unwrap();
+    let selection = RowSelection::from_consecutive_ranges([rows].into_iter(), 300);
+    builder.with_row_selection(selection).build().unwrap().next().unwrap().unwrap()
 }
 
 #[test]
@@ -79,6 +91,8 @@ fn copied_encoded_and_null_columns_mix_under_new_names() {
         });
         let (expected, bytes, context) = (expected.collect::<Vec<ArrayRef>>(), mapped(&bytes), format!("seed {seed}"));
         assert_same(read_with_parquet(&bytes).columns(), &expected, &context);
+        let late: Vec<ArrayRef> = expected.iter().map(|array| array.slice(130, 140)).collect();
+        assert_same(read_by_page_index(&bytes, 130..270).columns(), &late, &context);
         let file = open(&bytes);
         assert_reads(&file, &expected, rng, &context);
         file.verify().unwrap();

@@ -96,8 +96,15 @@ impl Side {
         self.root.get().is_some()
     }
 
-    /// Fails unless the root's file and its manifest are both sound.
+    /// The delete manifest that has no entry of any kind.
+    pub(crate) fn empty_manifest(&self, view: &View) -> Result<Option<&ManifestFile>> {
+        let is_empty = |file: &&ManifestFile| !file.may_have_live_files() && file.deleted_files == Some(0);
+        Ok(self.manifests(view)?.iter().filter(is_empty).find(|file| file.content == ManifestContent::Deletes))
+    }
+
+    /// Fails unless the root's file, its manifest and the empty one are all sound.
     pub fn check_root_files(&self, view: &View) -> Result<()> {
+        self.empty_manifest(view)?.map(|file| read_entries(view, file, MetricsFilter::None)).transpose()?;
         self.root_from_file(view).and(self.root_from_manifest(view)).map(drop)
     }
 

@@ -80,7 +80,7 @@ fn a_hundred_scattered_rows_cost_about_a_hundred_rows_and_take_their_private_val
             100_000
         );
         assert_one_truth(&engine, &table);
-        assert!(table.status().unwrap().findings.iter().all(|finding| finding.run == Some("refresh")));
+        assert!(table.status().unwrap().findings.iter().all(|finding| finding.message.contains("derived column")));
         if table.metadata().unwrap().format_version() == 3 {
             assert_eq!(column(&table, "_row_id"), column(&table, "id"));
         }

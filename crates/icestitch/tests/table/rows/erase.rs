@@ -216,6 +216,13 @@ fn a_tag_is_named_whatever_has_become_of_the_row_since() {
     let warehouse = Warehouse::new();
     let table = people(&warehouse, files_of(4).key(["id"]).partition_by(["name"]));
     table.delete("id = 3").unwrap();
+    table.tag("with its partition", None).unwrap();
+    // The manifest's entry for the removed file still has the name.
+    assert_refused(table.erase("id = 3"), "the tag \"with its partition\"");
+
+    let warehouse = Warehouse::new();
+    let table = people(&warehouse, files_of(1).key(["id"]));
+    table.delete("id = 3").unwrap();
     table.tag("without the row", None).unwrap();
     assert_erases(&warehouse, &table, "id = 3");
 }
