@@ -6,10 +6,12 @@ import importlib.metadata
 import math
 import os
 import random
+import re
 import zipfile
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
@@ -86,7 +88,6 @@ def assert_same(ours, theirs, label):
 
 
 def in_duckdb(rows, selected):
-    # With more threads, whether an infinite key's peers are within its frame differs from run to run.
     connection = duckdb.connect(config={"threads": 1})
     connection.register("given", rows)
     return connection.sql(f"SELECT {selected} FROM given ORDER BY id").to_arrow_table()
@@ -110,6 +111,11 @@ def test_every_function_over_random_frames(cli, budget):
         calls = [f"{function.strip()} OVER ({window})" for function in functions]
         selected = ", ".join(f"{call} AS c{index}" for index, call in enumerate(calls))
         expected = in_duckdb(rows, selected).columns
+        if re.search("ORDER BY real .* RANGE", window):
+            # No offset moves a key that is not finite. DuckDB's frames for such rows differ from run to run.
+            unmoved = in_duckdb(rows, re.sub(r"[\d.]+ (PRECEDING|FOLLOWING)", "CURRENT ROW", selected)).columns
+            is_finite = pc.is_finite(rows["real"]).fill_null(True)
+            expected = [pc.if_else(is_finite, *either) for either in zip(expected, unmoved, strict=True)]
         for call, ours, theirs in zip(calls, queried(cli, selected).columns, expected, strict=True):
             assert_same(ours, theirs, call)
         if number % 3 == 0:

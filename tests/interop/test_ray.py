@@ -21,12 +21,13 @@ def engine(ray_logs):
     return "ray"
 
 
-def test_the_examples_of_the_manual_run(ray_logs, spark_engine, catalog):
+def test_the_examples_of_the_manual_run(ray_logs, spark_engine, warehouse):
     class Model:
         def encode(self, texts):
             return [[1.0, len(text)] for text in texts]
 
     rows = {"id": [1, 2], "text": ["a", "bb"], "split": ["train", "test"], "label": [0, 1], "age": [17, 40]}
+    catalog = icestitch.connect(warehouse)
     table = catalog.create_table("ml.users", rows | {"score": [0.5, 1.5]}, key="id")
     spark = spark_engine.session.newSession()
     spark.sql("CREATE TEMPORARY VIEW orders AS SELECT explode(array(2L, 2L)) AS user_id")

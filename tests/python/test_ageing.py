@@ -143,7 +143,8 @@ def test_bloom_filters_are_written_and_a_publish_keeps_them_and_the_page_indexes
 
     (path,) = (task.file.file_path.removeprefix("file://") for task in theirs.load_table("ml.t").scan().plan_files())
     chunks = [pq.read_metadata(path).row_group(1).column(leaf) for leaf in range(7)]
-    assert all(chunk.has_offset_index for chunk in chunks) and all(chunk.has_column_index for chunk in chunks[:3])
+    # A list without field ids cannot be copied as it is, so only the first two keep their bounds.
+    assert all(chunk.has_offset_index for chunk in chunks) and all(chunk.has_column_index for chunk in chunks[:2])
 
     def excluded(column, value):
         return [row[0] for row in duckdb.execute(PROBE, [path, column, value]).fetchall()]

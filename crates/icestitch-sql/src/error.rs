@@ -60,3 +60,11 @@ fn copy(error: &Error) -> Error {
         other => Error::External(other.to_string().into()),
     }
 }
+
+/// Runs blocking work without holding up one of the runtime's threads.
+pub(crate) async fn unblocked<T: Send + 'static>(
+    work: impl FnOnce() -> icestitch_scan::Result<T> + Send + 'static,
+) -> Result<T, DataFusionError> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?.map_err(external)
+}

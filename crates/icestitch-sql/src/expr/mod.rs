@@ -50,7 +50,7 @@ pub(crate) fn dialect() -> SessionStateBuilder {
     let mut builder = SessionStateBuilder::new()
         .with_config(config)
         // The rest of DataFusion's defaults read and write files. Leaving them out keeps their code out of the library.
-        .with_expr_planners(Defaults::default_expr_planners())
+        .with_expr_planners([Defaults::default_expr_planners(), vec![Arc::new(times::DatesAndDurations)]].concat())
         .with_scalar_functions(Defaults::default_scalar_functions())
         .with_higher_order_functions(Defaults::default_higher_order_functions())
         .with_aggregate_functions(Defaults::default_aggregate_functions())

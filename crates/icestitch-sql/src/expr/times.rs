@@ -8,7 +8,7 @@ use arrow::datatypes::{
 };
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, TypePlanner};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, cast};
 use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 
@@ -29,6 +29,27 @@ impl TypePlanner for Microseconds {
     }
 }
 
+/// DataFusion has no type for a date plus a duration, so the date must be a timestamp before any type is asked for.
+#[derive(Debug)]
+pub(super) struct DatesAndDurations;
+
+impl ExprPlanner for DatesAndDurations {
+    fn plan_binary_op(&self, mut expr: RawBinaryExpr, inputs: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+        // Asking for a side's type costs as much as the side is long, and sums can have thousands of terms.
+        if matches!(expr.op, ast::BinaryOperator::Plus | ast::BinaryOperator::Minus)
+            && let Ok(right @ (DataType::Date32 | DataType::Duration(_))) = expr.right.get_type(inputs)
+        {
+            let date = match (expr.left.get_type(inputs), right) {
+                (Ok(DataType::Date32), DataType::Duration(_)) => &mut expr.left,
+                (Ok(DataType::Duration(_)), DataType::Date32) => &mut expr.right,
+                _ => return Ok(PlannerResult::Original(expr)),
+            };
+            *date = cast(std::mem::take(date), DataType::Timestamp(TimeUnit::Microsecond, None));
+        }
+        Ok(PlannerResult::Original(expr))
+    }
+}
+
 /// Call it before type coercion. It tells whether it changed anything.
 pub(super) fn align_times(expr: &mut Expr, inputs: &DFSchema) -> Result<bool> {
     let has_type = |expr: &Expr, test: fn(&DataType) -> bool| expr.get_type(inputs).is_ok_and(|of| test(&of));
@@ -44,7 +65,7 @@ pub(super) fn align_times(expr: &mut Expr, inputs: &DFSchema) -> Result<bool> {
             let is_date = |side: &Expr| has_type(side, |of| *of == DataType::Date32);
             let is_span = |side: &Expr| has_type(side, |of| *of == INTERVAL);
             let (date, span) = if is_date(right) { (right, left) } else { (left, right) };
-            if !is_date(date) || !(is_duration(span) || (is_span(span) && span.exists(has_hours)?)) {
+            if !is_date(date) || !is_span(span) || !span.exists(has_hours)? {
                 return Ok(false);
             }
             (&mut **date, DataType::Timestamp(TimeUnit::Microsecond, None))

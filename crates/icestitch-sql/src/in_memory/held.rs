@@ -13,9 +13,8 @@ use futures::TryStreamExt;
 use icestitch_storage::query_pool;
 use rayon::prelude::*;
 
-use crate::error::external;
+use crate::error::{external, unblocked};
 use crate::memory::own_bytes;
-use crate::statement::unblocked;
 use crate::window::{carried, uncarried};
 
 /// The rows as they came, joined and as a result, and for each the words of the sort and its numbers in both orders.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
-use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Expr;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
@@ -19,7 +18,7 @@ use datafusion::physical_plan::{
 use futures::stream::try_unfold;
 use icestitch_iceberg::{Batches, Scan};
 
-use crate::error::external;
+use crate::error::unblocked;
 use crate::memory::portioned;
 use crate::types::admit;
 
@@ -44,14 +43,6 @@ impl ScanExec {
         ));
         Self { scan, condition, statistics: Arc::new(statistics), properties, metrics: ExecutionPlanMetricsSet::new() }
     }
-}
-
-/// Runs blocking work without holding up one of the runtime's threads.
-pub(crate) async fn unblocked<T: Send + 'static>(
-    work: impl FnOnce() -> icestitch_scan::Result<T> + Send + 'static,
-) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))?.map_err(external)
 }
 
 impl ExecutionPlan for ScanExec {

@@ -18,7 +18,6 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
 use datafusion::sql::sqlparser::keywords::Keyword;
-pub(crate) use exec::unblocked;
 use icestitch_derived::Commit;
 use icestitch_iceberg::{Handle, View};
 use icestitch_scan::{Error, Ids, Observer, Result};

@@ -17,8 +17,8 @@ use icestitch_scan::{Column, Columns, Filter, Result};
 
 use super::exec::ScanExec;
 use super::statistics::{Detail, statistics};
-use super::unblocked;
 use crate::error::external;
+use crate::error::unblocked;
 use crate::expr::Condition;
 use crate::types::without_ids;
 

@@ -21,8 +21,9 @@ use icestitch_derived::{Queries, Search};
 use icestitch_iceberg::{Handle, Scan, catalog_error};
 use icestitch_scan::{Column, Error, Result};
 
-use super::{Context, unblocked};
+use super::Context;
 use crate::error::syntax;
+use crate::error::unblocked;
 use crate::spelling::fold;
 use crate::text::{Text, expect_end, keyword, word};
 use crate::types::{admit, without_ids};
