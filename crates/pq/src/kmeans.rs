@@ -76,3 +76,12 @@ fn move_centroids(centroids: &mut [f32], dimension: usize, points: &[&[f32]], ma
         }
     });
 }
+
+/// Orders items so that each is followed by the nearest that remains.
+pub(crate) fn chain<'a, T>(items: &mut [T], vector: impl Fn(&T) -> &'a [f32]) {
+    for placed in 1..items.len() {
+        let distance = |item: usize| Metric::L2.distance(vector(&items[placed - 1]), vector(&items[item])).to_bits();
+        let nearest = (placed..items.len()).min_by_key(|&item| distance(item)).unwrap_or(placed);
+        items.swap(placed, nearest);
+    }
+}

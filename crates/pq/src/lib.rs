@@ -2,6 +2,7 @@
 //!
 //! - [`ExactSearch`] scans vectors for the true nearest neighbours of a batch of queries.
 //! - [`build_centroid_index`] and [`CentroidIndex`] make and search an inverted file, in place or by byte range.
+//! - [`Tree`] does so for any number of vectors, in cells that hold only their codes.
 //! - [`KMeans`], [`ProductQuantizer`] and [`ScalarQuantizer`] are the parts, for use on their own.
 //!
 //! The crate does no I/O. Training and building run on the current Rayon pool, and searches on the calling thread.
@@ -41,8 +42,10 @@ mod progress;
 mod rows;
 mod sample;
 mod scalar_quantizer;
+mod settling;
 mod shortlist;
 mod space;
+mod tree;
 
 pub use allowed::Allowed;
 pub use centroid::{
@@ -59,6 +62,7 @@ pub use product_quantizer::{BLOCK_ROWS, Bits, ProductQuantizer, Tables};
 pub use progress::OnProgress;
 pub use rows::Element;
 pub use scalar_quantizer::{ScalarQuantizer, ScalarQuery};
+pub use tree::{Bins, CELL_BLOB_TYPE, CELL_HEADER_LEN, Candidate, Cell, CellSource, Tree, TreeSearch};
 
 /// Low-level parts for building other kinds of index on the same kernels.
 pub mod parts {

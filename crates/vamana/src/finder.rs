@@ -6,11 +6,14 @@ use crate::Error;
 use crate::format::HAS_DUPLICATES;
 use crate::reach::{Reach, Slope};
 use crate::search::{Candidates, FEWEST_MEASURED, Request};
+use crate::settling::growth;
 use crate::stored::{Array, Stored, link};
 use crate::walk::{Terrain, Walker};
 
 /// A walk costs about as much for each place on its shortlist as a scan does for this many rows.
 const ROWS_PER_STEP: usize = 16;
+/// A query that never settles, as in a graph of few edges, stops once it is past this many times its first effort.
+const MOST_GROWTH: usize = 32;
 
 pub(crate) struct Finder<'a> {
     pub stored: Stored<'a>,
@@ -32,8 +35,8 @@ impl Finder<'_> {
         walker: &mut Walker,
         found: &mut Candidates,
     ) -> Result<(), Error> {
-        let (head, Request { k, effort, allowed, .. }) = (self.stored.head, self.request);
-        let (nodes, breadth) = (head.header.nodes as usize, effort.max(k));
+        let (head, Request { k, mut effort, allowed, settles, .. }) = (self.stored.head, self.request);
+        let (nodes, mut breadth) = (head.header.nodes as usize, effort.max(k));
         // An eighth more makes room for rows that the filter happens to take from a short list.
         let mut factor = if allowed.is_some() { 1.125 * f64::from(head.header.rows) / self.count as f64 } else { 1.0 };
         let mut from_every_entry = head.plan.metric == Metric::Dot;
@@ -50,7 +53,12 @@ impl Finder<'_> {
             let passed = self.collect(walker, found, expanded.max(reach.kept), expanded)?;
             let expected = expanded as f64 / factor;
             if found.nodes.len() >= k && expanded >= effort / 2 && passed as f64 >= 0.75 * expected {
-                return Ok(());
+                let may_grow = settles && effort < self.request.effort.saturating_mul(MOST_GROWTH);
+                let grown = may_grow.then(|| growth(terrain, walker, (k as f64 * factor) as usize, expanded));
+                let Some(growth) = grown.transpose()?.flatten() else { return Ok(()) };
+                effort = (effort as f32 * growth).ceil() as usize;
+                (breadth, from_every_entry) = (effort.max(k), true);
+                continue;
             }
             from_every_entry = true;
             factor *= (1.5 * expected / (passed as f64 + 0.5)).max(2.0);

@@ -27,7 +27,7 @@ impl<B: AsRef<[u8]>> Graph<B> {
     /// Returns the `k` nearest allowed rows that it finds, nearest first, with their true distances.
     ///
     /// `effort` is about the number of nodes whose edges the walk follows, and may be below `k`. More gives higher
-    /// recall, and as many as there are rows gives the exact answer.
+    /// recall, and as many as there are rows gives the exact answer. Without one, it grows until the results have settled.
     /// The result is short only if fewer than `k` rows are allowed.
     pub fn search<'s>(
         &self,
@@ -37,8 +37,8 @@ impl<B: AsRef<[u8]>> Graph<B> {
         allowed: Option<Allowed>,
         scratch: &'s mut Scratch,
     ) -> Result<&'s [Neighbor], Error> {
-        let effort = effort.unwrap_or_else(|| self.default_effort(k));
-        search(self.stored(), Request { query, k, effort, allowed, hidden: None }, scratch)
+        let (settles, effort) = (effort.is_none(), effort.unwrap_or_else(|| self.default_effort(k)));
+        search(self.stored(), Request { query, k, effort, settles, allowed, hidden: None }, scratch)
     }
 
     /// Returns the effort that a search for `k` rows uses by default, chosen for a recall of 0.95 or more.

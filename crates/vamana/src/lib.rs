@@ -29,6 +29,7 @@ mod graph;
 mod reach;
 mod search;
 mod seen;
+mod settling;
 mod stored;
 mod summary;
 mod walk;

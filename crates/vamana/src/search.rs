@@ -41,6 +41,8 @@ pub(crate) struct Request<'a> {
     pub query: &'a [f32],
     pub k: usize,
     pub effort: usize,
+    /// Whether the effort grows until the results have settled.
+    pub settles: bool,
     pub allowed: Option<Allowed<'a>>,
     /// A node to treat as absent, so that its own vector can stand for a new query. Duplicates then count once.
     pub hidden: Option<u32>,

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 pub use columns::{column_file, offset_index};
 pub use puffin::{deletion_vector, puffin_file};
-pub use vectors::{centroid_index, graph};
+pub use vectors::{centroid_index, graph, tree};
 
 fn rfind(bytes: &[u8], wanted: &[u8]) -> Option<usize> {
     bytes.windows(wanted.len()).rposition(|window| window == wanted)

@@ -65,3 +65,19 @@ pub fn graph(blob: &mut [u8]) -> Option<()> {
     seal_head(blob, head_end, start + checksums.len())?;
     put(blob, start, &checksums)
 }
+
+/// The input has a root before its cell, and a root has no checksum.
+pub fn tree(input: &mut [u8]) -> Option<()> {
+    let root_len = usize::from(u16::from_le_bytes(*input.first_chunk()?));
+    let blob = input.get_mut(2 + root_len..)?;
+    let (width, lists) = (count(blob, 16)?, count(blob, 20)?);
+    let directory = 24;
+    let head_end = (directory + (12 + 4 * width) * lists).next_multiple_of(64);
+    let mut end = head_end;
+    for line in (0..lists).map(|list| directory + 12 * list) {
+        let (start, rows) = (end, count(blob, line)?);
+        end += (rows.next_multiple_of(64) * width / 8 + rows * (16 + width / 2)).next_multiple_of(64);
+        put_crc(blob, line + 4, start..end)?;
+    }
+    put_crc(blob, 12, 16..head_end)
+}

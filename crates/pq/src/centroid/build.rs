@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::format::{CHECKED_FROM, Entry, Header, MAGIC, VERSION, list_lens, vector_checksum};
 use super::scan::{Search, by_score, split_list};
 use super::{CentroidIndex, CentroidScratch, Head};
+use crate::kmeans::chain;
 use crate::sample::{choose, first_occurrences};
 use crate::{
     Bits, Centres, Efforts, Element, Error, KMeans, Kernel, Metric, OnProgress, ProductQuantizer, Progress, Space,
@@ -180,12 +181,8 @@ fn cluster(source: &Source, seed: u64, progress: &Progress) -> Result<(Vec<f32>,
     (0..).zip(assigned).for_each(|(row, list)| lists[list as usize].1.push(row));
     lists.retain(|(_, members)| !members.is_empty());
 
-    // Each list is followed by the nearest that remains, so that a query's lists often share a request.
-    for placed in 1..lists.len() {
-        let distance = |list: usize| Metric::L2.distance(lists[placed - 1].0, lists[list].0).to_bits();
-        let nearest = (placed..lists.len()).min_by_key(|&list| distance(list)).unwrap_or(placed);
-        lists.swap(placed, nearest);
-    }
+    // Near lists follow each other, so that a query's lists often share a request.
+    chain(&mut lists, |list| list.0);
     let centroids = lists.iter().flat_map(|(centroid, _)| *centroid).copied().collect();
     Ok((centroids, lists.into_iter().map(|(_, members)| members).collect()))
 }
@@ -251,10 +248,12 @@ fn calibrate(blob: &[u8], source: &Source, trials: &[Trial], first: &[u32]) -> R
         (head.header.scanned, head.header.efforts) = ([scanned; 3], [depth; 3]);
         let ranks =
             trials.par_iter().zip(&list_depths).map_init(CentroidScratch::default, |scratch, (trial, depths)| {
-                let mut search = Search::start(&head, source.vector(trial.row), k, None, None, scratch)?;
+                let mut search =
+                    Search::start(&head, source.vector(trial.row), k, Some(depth as usize), None, scratch)?;
                 while let Some(lists) = search.next_lists(scratch) {
                     search.scan(lists, scratch, |list| index.list(blob, list))?;
                 }
+                search.choose_candidates(scratch);
                 scratch.candidates.retain(|candidate| first[candidate.row as usize] != trial.row);
                 scratch.candidates.sort_unstable_by(by_score);
                 let reached = trial.truth.iter().zip(depths).take(k).filter(|(_, depth)| **depth <= scanned);

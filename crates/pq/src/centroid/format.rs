@@ -40,7 +40,7 @@ pub(super) struct Entry {
     pub checksum: u32,
 }
 
-pub(super) fn damaged(what: impl Into<String>) -> Error {
+pub(crate) fn damaged(what: impl Into<String>) -> Error {
     Error::Damaged(what.into())
 }
 

@@ -9,7 +9,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use build::{CentroidOptions, build_centroid_index, centroid_build_memory};
-use format::{CHECKED_FROM, Entry, Header, damaged, list_lens};
+pub(crate) use format::damaged;
+use format::{CHECKED_FROM, Entry, Header, list_lens};
 pub use probe::Probe;
 pub use scan::CentroidScratch;
 use scan::Search;
@@ -160,8 +161,8 @@ impl<B: AsRef<[u8]>> CentroidIndex<B> {
 
     /// Searches the blob in place, and returns the `k` nearest allowed rows that it finds, with true distances.
     ///
-    /// `effort` is the number of candidates that are measured exactly, and the rows scanned grow with it. The result is
-    /// short only if fewer than `k` rows are allowed.
+    /// `effort` is the number of candidates that are measured exactly, and the rows scanned grow with it. Without
+    /// one, both grow until the results have settled. The result is short only if fewer than `k` rows are allowed.
     pub fn search<'s>(
         &self,
         query: &[f32],

@@ -23,7 +23,8 @@ enum Stage {
 /// A search of a [`CentroidIndex`](super::CentroidIndex) that is not at hand.
 ///
 /// Fetch the [`ranges`](Self::ranges), all at once, and [`supply`](Self::supply) them, until there are none. That takes
-/// two rounds: lists, then vectors. A filter that few of the query's neighbours pass can add one more.
+/// two rounds: lists, then vectors. A query whose results have not settled, or a filter that few of its neighbours
+/// pass, can add rounds of lists.
 ///
 /// ```
 /// # let vectors: Vec<f32> = (0..4000).map(|value| value as f32).collect();
@@ -101,7 +102,7 @@ impl<'a> Probe<'a> {
     }
 
     fn plan(&mut self) {
-        let wanted = if let Some(round) = self.search.next_lists(&self.scratch) {
+        let wanted = if let Some(round) = self.search.next_lists(&mut self.scratch) {
             self.stage = Stage::Lists(round.clone());
             self.scratch.order[round].iter().map(|&list| self.head.lists[list as usize].bytes.clone()).collect()
         } else {

@@ -4,13 +4,19 @@ use std::ops::Range;
 
 use super::format::{damaged, list_lens, vector_checksum};
 use super::{Head, List};
+use crate::settling::{WATCHED, growth};
 use crate::{Allowed, Efforts, Error, Kernel, Metric, Neighbor, Rows, Tables};
+
+/// The measured default suits queries like the data, whose later lists seldom supply more than this share of the best rows.
+const LATE_SHARE: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate {
     pub score: f32,
     pub position: u32,
     pub row: u32,
+    /// Its list's place in the order.
+    rank: u32,
 }
 
 /// The working memory of [`CentroidIndex::search`](super::CentroidIndex::search). Keep one for each thread.
@@ -38,6 +44,8 @@ pub(super) struct Search<'a> {
     first_round: usize,
     /// A second round is needed if the first held fewer allowed rows than this.
     fewest: usize,
+    /// Whether it goes on until its results have settled.
+    settles: bool,
 
     /// The allowed rows and the lists scanned so far.
     seen: usize,
@@ -61,7 +69,7 @@ impl<'a> Search<'a> {
         let count = allowed.map_or(rows, |allowed| allowed.count());
         let k = k.min(count);
         let default = Efforts(head.header.efforts).at(k).max(k);
-        let effort = effort.unwrap_or(default).max(k);
+        let (settles, effort) = (effort.is_none() && k > 0, effort.unwrap_or(default).max(k));
         let wanted = (Efforts(head.header.scanned).at(k) as f64 * effort as f64 / default as f64).max(effort as f64);
         // The k nearest of a share of the rows lie as far out as the k / share nearest of all.
         let share = count.max(1) as f64 / rows.max(1) as f64;
@@ -90,17 +98,21 @@ impl<'a> Search<'a> {
             effort,
             first_round: first_round as usize,
             fewest,
+            settles,
             seen: 0,
             scanned: 0,
             cutoff: f32::INFINITY,
         })
     }
 
-    /// Returns the part of the order that the next round reads. A second round happens only when a filter shuns the
-    /// query's surroundings. It takes all the other lists, so that there is never a third.
-    pub(super) fn next_lists(&self, scratch: &CentroidScratch) -> Option<Range<usize>> {
-        if self.seen >= self.fewest || self.scanned == scratch.order.len() {
+    /// Returns the part of the order that the next round reads. If a filter shuns the query's surroundings, the second
+    /// round takes all the other lists.
+    pub(super) fn next_lists(&mut self, scratch: &mut CentroidScratch) -> Option<Range<usize>> {
+        if self.scanned == scratch.order.len() {
             return None;
+        }
+        if self.seen >= self.fewest {
+            return self.settles.then(|| self.unsettled(scratch)).flatten();
         }
         if self.scanned > 0 {
             return Some(self.scanned..scratch.order.len());
@@ -111,6 +123,17 @@ impl<'a> Search<'a> {
             rows >= self.first_round
         });
         Some(0..enough.map_or(scratch.order.len(), |last| last + 1))
+    }
+
+    /// The further lists that a query needs if its best rows still come from the later ones.
+    fn unsettled(&mut self, scratch: &mut CentroidScratch) -> Option<Range<usize>> {
+        scratch.candidates.sort_unstable_by(by_score);
+        let best = &scratch.candidates[..WATCHED.max(self.k).min(scratch.candidates.len())];
+        let late = best.iter().filter(|candidate| 2 * candidate.rank as usize >= self.scanned).count();
+        let growth = growth(late as f64 / best.len() as f64, LATE_SHARE)?;
+        // Such a query is far from all rows, so their estimates err more too.
+        (self.effort, self.cutoff) = ((self.effort as f64 * growth.sqrt()) as usize, f32::INFINITY);
+        Some(self.scanned..((self.scanned as f64 * growth).ceil() as usize).min(scratch.order.len()))
     }
 
     /// Scores the lists of a round. `read` gives a list's verified bytes.
@@ -155,15 +178,18 @@ impl<'a> Search<'a> {
                 if score + base > self.cutoff || !passes(row) {
                     continue;
                 }
-                scratch.candidates.push(Candidate { score: score + base, position, row: u32::from_le_bytes(row) });
+                let (row, rank) = (u32::from_le_bytes(row), at as u32);
+                scratch.candidates.push(Candidate { score: score + base, position, row, rank });
             }
-            self.cutoff = keep_best(&mut scratch.candidates, self.effort).unwrap_or(self.cutoff);
+            let kept = if self.settles { self.effort.saturating_mul(2).max(WATCHED) } else { self.effort };
+            self.cutoff = keep_best(&mut scratch.candidates, kept).unwrap_or(self.cutoff);
         }
         Ok(())
     }
 
     /// Leaves the rows to measure in the scratch, in the order of their vectors.
     pub(super) fn choose_candidates(&self, scratch: &mut CentroidScratch) {
+        keep_best(&mut scratch.candidates, self.effort);
         scratch.candidates.sort_unstable_by_key(|candidate| candidate.position);
     }
 

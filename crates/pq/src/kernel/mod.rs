@@ -70,6 +70,7 @@ pub(crate) mod codes;
 pub(crate) mod distance;
 pub(crate) mod keys;
 pub(crate) mod products;
+pub(crate) mod rotated;
 pub(crate) mod tables;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,13 +9,17 @@ use crate::invariants;
 fn the_corpus_replays() {
     // The folder holds links into `fuzz/corpus`, whose files `cargo package` copies.
     let corpora = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/corpus");
-    let mut seeds = 0;
-    for entry in fs::read_dir(corpora.join("centroid_index")).unwrap().map(Result::unwrap) {
-        let accepted = invariants::centroid_index(&fs::read(entry.path()).unwrap());
-        if entry.file_name().to_string_lossy().starts_with("seed-") {
-            assert!(accepted, "{entry:?}");
-            seeds += 1;
+    for (name, check) in
+        [("centroid_index", invariants::centroid_index as fn(&[u8]) -> bool), ("tree", invariants::tree)]
+    {
+        let mut seeds = 0;
+        for entry in fs::read_dir(corpora.join(name)).unwrap().map(Result::unwrap) {
+            let accepted = check(&fs::read(entry.path()).unwrap());
+            if entry.file_name().to_string_lossy().starts_with("seed-") {
+                assert!(accepted, "{entry:?}");
+                seeds += 1;
+            }
         }
+        assert!(seeds > 0, "{name}");
     }
-    assert!(seeds > 0);
 }

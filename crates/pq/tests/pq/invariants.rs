@@ -1,6 +1,6 @@
 //! What must hold for any input. The fuzz target includes this file, so that a replay checks what it checks.
 
-use pq::{Allowed, CentroidIndex, CentroidScratch, Error, Neighbor};
+use pq::{Allowed, Cell, CentroidIndex, CentroidScratch, Error, Neighbor, Tree};
 
 const K: usize = 5;
 
@@ -37,4 +37,25 @@ fn by_range(blob: &[u8], query: &[f32], allowed: Option<Allowed>) -> Result<Vec<
         probe.supply(&parts)?;
     }
     Ok(probe.neighbors().to_vec())
+}
+
+/// The input is the length of a root in two bytes, the root, and a blob that stands for each of its cells.
+///
+/// A search names only allowed rows. Returns whether the input was accepted.
+pub fn tree(input: &[u8]) -> bool {
+    let parts =
+        input.split_first_chunk().and_then(|(len, rest)| rest.split_at_checked(u16::from_le_bytes(*len).into()));
+    let Some((root, blob)) = parts else { return false };
+    let (Ok(tree), Ok(cell)) = (Tree::from_bytes(root), Cell::open(blob)) else { return false };
+    assert_eq!(tree.to_bytes(), root);
+    let cells: Vec<_> = (0..tree.cells()).map(|_| Cell::with_blob(blob).unwrap()).collect();
+    let rows = cell.rows().min(blob.len());
+    let (query, bits) = (vec![1.0f32; tree.dimension()], vec![0b0100_0101u8; rows.div_ceil(8)]);
+    [None, Some(Allowed::new(&bits, rows).unwrap())].into_iter().all(|allowed| {
+        let Ok(found) = tree.search(&query, rows, K).allowed(allowed).run(&cells[..]) else { return false };
+        for row in found.iter().map(|candidate| candidate.row as usize) {
+            assert!(row < rows && allowed.is_none_or(|allowed| allowed.contains(row)));
+        }
+        true
+    })
 }

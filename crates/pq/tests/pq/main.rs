@@ -10,3 +10,4 @@ mod invariants;
 mod kernels;
 mod model;
 mod quantizers;
+mod tree;

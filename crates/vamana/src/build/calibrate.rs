@@ -58,7 +58,8 @@ fn measure(
     effort: usize,
 ) -> Result<(f64, f64), Error> {
     let recalls = trials.par_iter().with_min_len(32).map_init(Scratch::default, |scratch, &(trial, node)| {
-        let request = Request { query: source.vector(trial.row), k, effort, allowed: None, hidden: Some(node) };
+        let request =
+            Request { query: source.vector(trial.row), k, effort, settles: false, allowed: None, hidden: Some(node) };
         let found = search(stored, request, scratch)?;
         Ok(found.iter().filter(|found| found.distance <= trial.truth[k - 1].distance).count() as f64 / k as f64)
     });
