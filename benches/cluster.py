@@ -179,7 +179,7 @@ def index(bench: Bench) -> Case:
     table, queries = bench.table("vectors", rows, lambda: {"v": vectors[:rows]}, files=4), vectors[rows:]
     yield None
     assert bench.ray
-    build = seconds(table.create_index, "v", memory_limit=400 << 20, on_engine="ray")
+    build = seconds(table.create_index, "v", kind="vamana", memory_limit=400 << 20, on_engine="ray")
 
     def found(**options: Any) -> set[tuple[int, int]]:
         hits = table.search("v", queries, columns=["id"], **options)

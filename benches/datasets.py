@@ -9,6 +9,8 @@ into a temporary folder and never installed.
 fashion  Fashion-MNIST (Zalando Research), 60,000 + 10,000 x 784 bytes, with ``train_labels.npy``, ``test_labels.npy``
 minilm   WordNet glosses (Princeton University) through all-MiniLM-L6-v2, 100,000 + 2,000 x 384 floats
 sift     SIFT descriptors of wallpapers and photographs, 1,000,000 + 10,000 x 128 bytes. This is not SIFT1M.
+tokens   That model's state for each token of Debian's texts, 10,000,000 + 1,000 x 384 floats, which take 15 GB. The
+         queries are from other documents, and ``unlike.npy`` has the means of 1,000 of their paragraphs.
 """
 
 from __future__ import annotations
@@ -22,6 +24,7 @@ import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -124,8 +127,8 @@ def load_table(name: str) -> pa.Table:
     return pq.read_table(path)
 
 
-def make_minilm() -> Arrays:
-    """Embeds glosses by mean pooling. Texts of like length share a batch, so that little is padding."""
+def minilm() -> tuple[Any, Callable[[NDArray[np.int64]], NDArray[np.float32]]]:
+    """Returns the tokenizer, and a function from a batch of tokens, padded with zeros, to their states."""
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
@@ -135,21 +138,74 @@ def make_minilm() -> Arrays:
     tokenizer.no_padding()
     tokenizer.enable_truncation(128)
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(hf_hub_download(model, "onnx/model_quantized.onnx"), options)
 
+    def states(ids: NDArray[np.int64]) -> NDArray[np.float32]:
+        inputs = {"input_ids": ids, "attention_mask": (ids != 0).astype(np.int64), "token_type_ids": 0 * ids}
+        return np.asarray(session.run(None, inputs)[0])
+
+    return tokenizer, states
+
+
+def each_state(tokens: list[Any], states: Callable[..., Any], take: Callable[[int, NDArray[Any]], None]) -> None:
+    """Gives `take` the number and the states of each text. Texts of one length share a batch, so none is padded."""
+    by_length: dict[int, list[int]] = {}
+    for number, ids in enumerate(tokens):
+        by_length.setdefault(len(ids), []).append(number)
+
+    def run(batch: list[int]) -> None:
+        for number, found in zip(batch, states(np.array([tokens[number] for number in batch])), strict=True):
+            take(number, found)
+
+    batches = [
+        same[at : at + 512 // length] for length, same in by_length.items() for at in range(0, len(same), 512 // length)
+    ]
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        list(threads.map(run, batches))
+
+
+def make_minilm() -> Arrays:
+    """Embeds glosses by mean pooling."""
+    tokenizer, states = minilm()
     tokens = [encoding.ids for encoding in tokenizer.encode_batch(wordnet_glosses()[:102_000])]
-    by_length = np.argsort([len(ids) for ids in tokens], kind="stable")
     vectors = np.empty((len(tokens), 384), np.float32)
-    for rows in np.array_split(by_length, len(tokens) // 32):
-        ids = np.zeros((len(rows), len(tokens[rows[-1]])), np.int64)
-        for padded, row in zip(ids, rows, strict=True):
-            padded[: len(tokens[row])] = tokens[row]
-        mask = (ids != 0).astype(np.int64)
-        states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
-        vectors[rows] = (states * mask[:, :, None].astype(np.float32)).sum(axis=1)
+    each_state(tokens, states, lambda number, found: vectors.__setitem__(number, found.sum(axis=0)))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     return {"train": vectors[:100_000], "test": vectors[100_000:]}
+
+
+def make_tokens() -> Arrays:
+    """Embeds distinct paragraphs in a shuffled order. It writes `train.npy` itself, which may outgrow memory."""
+    rows, rng, (tokenizer, states) = 10_000_000, np.random.default_rng(0), minilm()
+    passages = load_table("passages")
+    passages = passages.take(rng.permutation(len(passages)))
+    names = passages["document"].to_pylist()
+    held_out = set(sorted(set(names) - {"gcide", "wordnet"})[::20])
+    texts: tuple[dict[tuple[int, ...], None], ...] = ({}, {})
+    for start in range(0, len(names), 10_000):
+        encoded = tokenizer.encode_batch(passages["text"][start : start + 10_000].to_pylist())
+        for name, encoding in zip(names[start:], encoded, strict=False):
+            texts[name in held_out][tuple(encoding.ids)] = None
+    asked = [ids for ids in texts[True] if len(ids) > 8 and ids not in texts[False]][:1000]
+    test, unlike = np.empty((2, len(asked), 384), np.float32)
+
+    def keep_query(number: int, found: NDArray[Any]) -> None:
+        test[number], unlike[number] = found[1 + number % (len(found) - 2)], found.mean(axis=0)
+
+    each_state(asked, states, keep_query)
+    starts = np.cumsum([0, *(len(ids) - 2 for ids in texts[False])])
+    if starts[-1] < rows:
+        raise RuntimeError(f"the texts gave {starts[-1]:,} tokens, and {rows:,} are needed")
+    train = np.lib.format.open_memmap(partial_folder("tokens") / "train.npy", "w+", np.float32, (rows, 384))
+
+    def keep(number: int, found: NDArray[Any]) -> None:
+        place = train[starts[number] : starts[number + 1]]
+        place[:] = found[1 : 1 + len(place)]
+
+    each_state(list(texts[False])[: np.searchsorted(starts, rows)], states, keep)
+    train.flush()
+    return {"test": test, "unlike": unlike}
 
 
 def make_sift() -> Arrays:
@@ -178,7 +234,19 @@ def make_sift() -> Arrays:
     return {"train": vectors[:1_000_000], "test": vectors[1_000_000:]}
 
 
-MAKERS: dict[str, Callable[[], Arrays]] = {"fashion": make_fashion, "minilm": make_minilm, "sift": make_sift}
+MAKERS: dict[str, Callable[[], Arrays]] = {
+    "fashion": make_fashion,
+    "minilm": make_minilm,
+    "sift": make_sift,
+    "tokens": make_tokens,
+}
+
+
+def partial_folder(name: str) -> Path:
+    """Where a data set lies until it is whole."""
+    folder = cache_folder() / f"{name}.partial"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def load(name: str) -> Arrays:
@@ -186,9 +254,7 @@ def load(name: str) -> Arrays:
     folder = cache_folder() / name
     if not folder.exists():
         print(f"making {name} in {folder}", file=sys.stderr)
-        arrays = MAKERS[name]()
-        partial = folder.with_suffix(".partial")
-        partial.mkdir(parents=True, exist_ok=True)
+        arrays, partial = MAKERS[name](), partial_folder(name)
         for part, array in arrays.items():
             np.save(partial / f"{part}.npy", array)
         partial.rename(folder)

@@ -1,7 +1,7 @@
 """Measures a vector index in a table that changes, beside Lance: refresh, filters, churn and cold search on S3.
 
     python benches/index_upkeep.py FOLDER refresh filters churn
-    scripts/services run -- python benches/index_upkeep.py FOLDER upload cold latency methods
+    scripts/services run -- python benches/index_upkeep.py FOLDER upload cold latency
 
 `refresh` builds the tables that the later steps use, so it comes first, and `upload` copies them to S3. The data is
 `sift` from datasets.py, with held-out queries. Every search returns the column `id`, and is scored against NumPy.
@@ -39,7 +39,7 @@ from support.proxy import Proxy
 from support.services import S3
 
 Array = NDArray[Any]
-K, RECALL, MB = 10, 0.95, 1e6
+K, RECALL = 10, 0.95
 PROBES = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
 EFFORTS = range(10, 100, 2)
 SHARES = (0.5, 0.1, 0.01, 0.001)
@@ -282,59 +282,15 @@ class Bench:
         ours, theirs = seconds
         print(f"open and first query: {1e3 * ours:.0f} ms, Lance {1e3 * theirs:.0f} ms ({theirs / ours:.2f}x)")
 
-    def methods(self) -> None:
-        """The cost of one query at k = 100 on S3 with the index open, and its time once everything is local."""
-        local, location = self.catalog.table("bench.t"), f"s3://{self.prefix}/ours/metadata/refreshed.metadata.json"
-        graph = local.at(local.version)
-        local.create_index("emb", kind="centroid")
-        centroid = local.at(local.version)
-        local.restore(graph.version)
-        costs = {}
-        for name, table in (("no index", graph), ("lists", centroid), ("graph", graph)):
-            options: dict[str, Any] = {"k": 100, "exact": name == "no index"}
-            queries = self.queries[: 5 if name == "no index" else 50]
-            for _ in range(2):
-                found, seconds = timed(partial(list, map(partial(ask_ours, table, **options), queries)))
-            with Proxy(self.s3.endpoint) as proxy, tempfile.TemporaryDirectory() as cache:
-                remote = icestitch.open(
-                    location, properties=dataclasses.replace(self.s3, endpoint=proxy.url).properties
-                )
-                remote.search("emb", self.queries[-1], columns=[])
-                if name == "graph":
-                    os.environ |= {"ICESTITCH_CACHE_DIR": cache, "ICESTITCH_DISK_CACHE_MB": "8192"}
-                    remote.warm_index("emb")
-                    print(f"warming the graph read {proxy.traffic.bytes_received / MB:.0f} MB, once")
-                proxy.reset()
-                remote.search("emb", queries[0], columns=[], **options)
-                traffic = proxy.reset()
-            costs[name] = traffic.bytes_received, seconds / len(queries)
-            share = recall(found, self.distances[: len(queries)], 100)
-            print(
-                f"{name}: {len(set(traffic.requests))} files, {traffic.bytes_received / MB:.1f} MB, warm "
-                f"{1e3 * seconds / len(queries):.3f} ms, recall@100 {share:.3f}"
-            )
-        project(costs, self.vectors)
-
-
-def project(costs: dict[str, tuple[int, float]], vectors: Array) -> None:
-    """Scales what was measured by the number of values: every shard is probed, and its cost follows the dimension."""
-    values, workers, cores = 1e9 * 768, 4, 32
-    scale = values / vectors.size
-    print(f"PROJECTION to 10^9 x 768 on {workers} workers of {cores} cores, with shards of {len(vectors)} rows:")
-    for name, (size, seconds) in costs.items():
-        busy = seconds * ((os.cpu_count() or 1) if name == "no index" else 1)
-        print(f"  {name}: {size * scale / 1e9:.0f} GB cold ({size / vectors.nbytes:.2%}), ", end="")
-        print(f"{1e3 * busy * scale / workers / cores:.0f} ms warm")
-
 
 def main() -> None:
-    steps = ("refresh", "filters", "churn", "upload", "cold", "latency", "methods")
+    steps = ("refresh", "filters", "churn", "upload", "cold", "latency")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="where the tables are kept between runs")
     parser.add_argument("steps", nargs="+", choices=steps)
     parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    if {"cold", "latency", "methods"} & set(arguments.steps) and "upload" not in arguments.steps:
+    if {"cold", "latency"} & set(arguments.steps) and "upload" not in arguments.steps:
         parser.error("the steps on S3 need `upload` in the same run")
     # Our caches are off, so that no query is counted as cheaper for the one before it.
     os.environ |= {"ICESTITCH_CACHE_MB": "0", "ICESTITCH_DISK_CACHE_MB": "0", "AWS_EC2_METADATA_DISABLED": "true"}

@@ -24,16 +24,16 @@ def test_a_root_leads_to_a_column_set_and_that_to_a_column_file(cli):
     assert "rows: 1000\n" in cli("inspect", file["path"]).stdout
 
 
-@pytest.mark.parametrize(
-    ("kind", "blob_type"), [("vamana", "ann-vamana-graph-v1"), ("centroid", "ann-centroid-index-v1")]
-)
-def test_an_index_shows_its_shape(cli, kind, blob_type):
+def test_an_index_shows_its_shape(cli):
     create(cli, {"emb": list(np.random.default_rng(0).random((3000, 12), np.float32))})
-    cli("index", TABLE, "emb", "--metric", "cosine", "--kind", kind)
+    cli("index", TABLE, "emb", "--metric", "cosine")
     found = blobs(cli)
-    content = found[blob_type]["content"]
-    assert (content["metric"], content["dimension"], content["rows"]) == ("cosine", 12, 3000)
+    for blob_type in ("ann-vamana-graph-v1", "ann-centroid-index-v1"):
+        content = found[blob_type]["content"]
+        assert (content["metric"], content["dimension"], content["rows"]) == ("cosine", 12, 3000)
     assert found["ann-routing-v1"]["content"]["dimension"] == 12
+    cli("index", TABLE, "emb", "--kind", "centroid")
+    assert blobs(cli)["ann-cell-v1"]["content"]["rows"] == 3000
 
 
 def test_other_writers_blobs_are_listed_and_their_deletion_vectors_opened(cli, fixtures):

@@ -17,16 +17,17 @@ import re, sys, icestitch
 def resident(name):
     return int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1]) * 1024
 catalog = icestitch.connect(sys.argv[1])
-catalog.table("ml.small").create_index("emb")
+catalog.table("ml.small").create_index("emb", kind=sys.argv[3])
 open("/proc/self/clear_refs", "w").write("5")
 before = resident("VmRSS")
-catalog.table("ml.t").create_index("emb", memory_limit=int(sys.argv[2]))
+catalog.table("ml.t").create_index("emb", kind=sys.argv[3], memory_limit=int(sys.argv[2]))
 print(resident("VmHWM") - before)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse):
+@pytest.mark.parametrize("kind", ["vamana", "centroid"])
+def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse, kind):
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((ROWS, 4), np.float32) @ rng.standard_normal((4, DIMENSION), np.float32)
     data = pa.table({"id": np.arange(ROWS), "emb": pa.FixedSizeListArray.from_arrays(vectors.ravel(), DIMENSION)})
@@ -34,7 +35,7 @@ def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse):
     table, limit = catalog.create_table("ml.t", data), vectors.nbytes // 4
     catalog.create_table("ml.small", data[:300])
 
-    build = subprocess.run([sys.executable, "-c", BUILD, warehouse, str(limit)], capture_output=True, text=True)
+    build = subprocess.run([sys.executable, "-c", BUILD, warehouse, str(limit), kind], capture_output=True, text=True)
     assert build.returncode == 0, build.stderr
     assert int(build.stdout) <= limit
     [index] = table.indexes()

@@ -53,7 +53,7 @@ class Vectors(Handle):
         self,
         column: str,
         metric: Metric = "l2",
-        kind: Literal["vamana", "centroid", "btree", "text"] = "vamana",
+        kind: Literal["vamana", "centroid", "btree", "text"] | None = None,
         *,
         compact: bool = False,
         seed: int | None = None,
@@ -63,17 +63,17 @@ class Vectors(Handle):
         """Builds an index of a column, in place of any that it has.
 
         Args:
-            kind: `"vamana"` builds a graph and lists, and `"centroid"` only the lists. `"btree"` builds a scalar
-                index, which filters and look-ups by key then use, and `"text"` one for `search_text`. These two
-                need none of the other arguments.
+            kind: `"vamana"` builds graphs, and `"centroid"` lists of codes, which suit any size. The default is a graph
+                while one shard holds the vectors. `"btree"` builds a scalar index, which filters and look-ups by key
+                then use, and `"text"` one for `search_text`. These two need none of the other arguments.
             compact: Builds a smaller graph that is slower to search.
             seed: The same seed and rows give the same index.
-            memory_limit: The most bytes that the build may use. It decides the size of the shards.
+            memory_limit: The most bytes that the build may use. It decides the size of a graph's shards.
             on_engine: Builds the shards on a cluster: `"ray"`, an `icestitch.Ray` or a `SparkSession`.
         """
         options = {
             "metric": _arguments.text("metric", metric),
-            "kind": _arguments.text("kind", kind),
+            "kind": None if kind is None else _arguments.text("kind", kind),
             "compact": bool(compact),
             "seed": _arguments.optional_whole("seed", seed),
             "memory_limit": _arguments.optional_whole("memory_limit", memory_limit, least=1),

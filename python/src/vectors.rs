@@ -31,7 +31,7 @@ fn metric(name: &str) -> Result<Metric> {
 #[pyo3(from_item_all)]
 struct Options {
     metric: String,
-    kind: String,
+    kind: Option<String>,
     compact: bool,
     seed: Option<u64>,
     memory_limit: Option<u64>,
@@ -46,11 +46,12 @@ fn create_index(
     engine: Option<Engine>,
 ) -> PyResult<Built> {
     table.watch(py, move |table, call| {
-        let kind = given.kind.parse()?;
-        let options = IndexOptions::default().metric(metric(&given.metric)?).kind(kind).compact(given.compact);
+        let kind = given.kind.map(|name| name.parse()).transpose()?;
+        let options = IndexOptions::default().metric(metric(&given.metric)?).compact(given.compact);
+        let options = kind.into_iter().fold(options, IndexOptions::kind);
         let options = given.seed.into_iter().fold(options, IndexOptions::seed);
         let options = given.memory_limit.into_iter().fold(options, IndexOptions::memory_limit);
-        match engine.filter(|_| IndexKind::is_of_vectors(kind)) {
+        match engine.filter(|_| kind.is_none_or(IndexKind::is_of_vectors)) {
             Some(engine) => engine.cluster(call).index(&table.plan_index(&column, options)?),
             None => table.create_index(&column, options),
         }

@@ -118,14 +118,15 @@ class EngineCases:
         assert [(index.rows, index.dead_rows) for index in table.indexes()] == [(ROWS // 2, 0)]
         assert table.head(1)["id"].to_pylist() == [ROWS - 1 if sort_by else 1]
 
-    def test_search_finds_what_one_process_finds(self, catalog, engine):
+    @pytest.mark.parametrize("kind", ["vamana", "centroid"])
+    def test_search_finds_what_one_process_finds(self, catalog, engine, kind):
         random = np.random.default_rng(3)
         vectors, queries = random.standard_normal((1300, 8), np.float32), random.standard_normal((20, 8), np.float32)
         table = catalog.create_table("ml.v", {"id": np.arange(1200), "v": vectors[:1200]}, rows_per_file=600)
-        table.create_index("v", kind="centroid", memory_limit=least_memory(table), on_engine=engine)
+        table.create_index("v", kind=kind, memory_limit=least_memory(table, kind), on_engine=engine)
         table.append({"id": np.arange(1200, 1300), "v": vectors[1200:]})
         table.delete("id % 10 = 0")
-        assert table.indexes()[0].shards > 1
+        assert (table.indexes()[0].shards > 1) == (kind == "vamana")
 
         for where in (None, "id % 3 = 1"):
             search = functools.partial(table.search, "v", queries, where=where, columns=["id"])
@@ -134,10 +135,10 @@ class EngineCases:
             assert recall(there, exact) >= max(recall(here, exact) - 0.01, 0.9)
 
 
-def least_memory(table):
+def least_memory(table, kind):
     """The limit that gives the smallest shards, which the error for a lower one names."""
     with pytest.raises(icestitch.InputError, match="allow at least") as refusal:
-        table.create_index("v", kind="centroid", memory_limit=1)
+        table.create_index("v", kind=kind, memory_limit=1)
     return int(str(refusal.value).split()[-1])
 
 

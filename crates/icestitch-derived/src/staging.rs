@@ -1,5 +1,6 @@
 //! Files that are written and not yet committed.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering;
 
@@ -11,7 +12,7 @@ use parking_lot::Mutex;
 /// Deletes its files when it is dropped, unless a commit may refer to them.
 pub struct Staging {
     storage: Storage,
-    paths: Mutex<Vec<String>>,
+    paths: Mutex<BTreeSet<String>>,
     /// Stays set after a panic with the outcome unknown, so that nothing is deleted.
     is_committing: AtomicBool,
 }
@@ -24,7 +25,7 @@ impl Staging {
 
     /// Takes charge of the file that is about to be written at `path`.
     pub fn add(&self, path: String) -> String {
-        self.paths.lock().push(path.clone());
+        self.paths.lock().insert(path.clone());
         path
     }
 
@@ -63,7 +64,7 @@ impl Drop for Staging {
         if *self.is_committing.get_mut() {
             return;
         }
-        for path in self.paths.get_mut().drain(..) {
+        for path in std::mem::take(self.paths.get_mut()) {
             // The failure that brought us here matters more, and `expire` removes what stays behind.
             let _ = self.storage.delete(&path);
         }

@@ -4,7 +4,7 @@ use icestitch_scan::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// It changes whenever any task or output does.
-const FORMAT_VERSION: u32 = 4;
+const FORMAT_VERSION: u32 = 5;
 
 /// Tells a task from every other. Its output repeats it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

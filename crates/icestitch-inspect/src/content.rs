@@ -36,6 +36,7 @@ pub(super) fn content(file: &File, blob: &BlobMetadata) -> Result<Content> {
         DeletionVector::BLOB_TYPE => decoded(file, blob, deletion_vector),
         vamana::BLOB_TYPE => graph(file, blob),
         CENTROID_BLOB_TYPE => centroid_index(file, blob),
+        pq::CELL_BLOB_TYPE => cell(file, blob),
         name if is_own(name) && blob.length() <= MOST_JSON_BYTES => decoded(file, blob, versioned_json),
         _ => Ok(Content::Unknown),
     }
@@ -106,6 +107,18 @@ fn centroid_index(file: &File, blob: &BlobMetadata) -> Result<Content> {
         "code_bytes": index.code_bytes,
         "defaults": defaults(index.efforts, index.recalls),
     })))
+}
+
+fn cell(file: &File, blob: &BlobMetadata) -> Result<Content> {
+    let opened = match pq::Cell::head_len(&start(file, blob, pq::CELL_HEADER_LEN as u64)?) {
+        Ok(len) => pq::Cell::open(&start(file, blob, len)?),
+        Err(cause) => Err(cause),
+    };
+    Ok(match opened {
+        Ok(cell) => Content::Known(json!({"rows": cell.rows(), "lists": cell.lists(), "code_elements": cell.width()})),
+        Err(pq::Error::Foreign | pq::Error::Version(_)) => Content::Unknown,
+        Err(cause) => Content::damaged(cause),
+    })
 }
 
 fn element(element: pq::Element) -> String {

@@ -75,7 +75,9 @@ pub trait Cluster {
 
     /// Runs and commits the build or the refresh of an index.
     fn index(&self, plan: &IndexPlan) -> Result<IndexBuild> {
-        plan.commit(send(self, plan.tasks().iter().cloned().map(AnyTask::Index), None)?)
+        let mut outputs = send(self, plan.tasks().iter().cloned().map(AnyTask::Index), None)?;
+        outputs.extend(send(self, plan.next_tasks(&outputs)?.into_iter().map(AnyTask::Index), None)?);
+        plan.commit(outputs)
     }
 
     /// Runs a search. The workers need its queries.

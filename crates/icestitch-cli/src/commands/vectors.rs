@@ -106,9 +106,10 @@ pub struct IndexSettings {
     /// The distance that searches use
     #[arg(long, value_name = "l2|cosine|dot", default_value = "l2")]
     metric: Metric,
-    /// A graph with lists, only the lists, sorted values for filters and look-ups, or words for `search-text`
-    #[arg(long, value_name = "vamana|centroid|btree|text", default_value = "vamana")]
-    kind: IndexKind,
+    /// Graphs, lists of codes, sorted values for filters and look-ups, or words for `search-text` [default: a graph, or
+    /// lists for many vectors]
+    #[arg(long, value_name = "vamana|centroid|btree|text")]
+    kind: Option<IndexKind>,
     /// Make the index smaller, and searches slower
     #[arg(long)]
     compact: bool,
@@ -145,7 +146,7 @@ pub struct SearchSettings {
     /// Find only rows that pass this SQL condition
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// About how many candidates to keep; more is slower and finds more [default: enough for a recall of 0.95]
+    /// About how many candidates to keep; more is slower and finds more [default: until the results settle]
     #[arg(long, value_name = "N", conflicts_with = "exact")]
     effort: Option<usize>,
     /// Measure every row, without the index
@@ -210,7 +211,7 @@ impl Command {
     pub fn run(self, session: &Session) -> Result {
         match self {
             Self::Index { table, column, settings } => {
-                let noun = if settings.kind.is_of_vectors() { "vector" } else { "row" };
+                let noun = if settings.kind.is_none_or(IndexKind::is_of_vectors) { "vector" } else { "row" };
                 let built = session.table(&table)?.create_index(&column, settings.options())?;
                 let text =
                     session.describe_commit(format_args!("Indexed {}", counted(built.indexed, noun)), built.commit);
@@ -281,7 +282,8 @@ impl Command {
 
 impl IndexSettings {
     fn options(self) -> IndexOptions {
-        let options = IndexOptions::default().metric(self.metric).kind(self.kind).compact(self.compact);
+        let options = IndexOptions::default().metric(self.metric).compact(self.compact);
+        let options = self.kind.into_iter().fold(options, IndexOptions::kind);
         let options = self.memory_limit.into_iter().fold(options, IndexOptions::memory_limit);
         self.seed.into_iter().fold(options, IndexOptions::seed)
     }

@@ -90,6 +90,15 @@ fn the_table_with_a_sparse_file_reads() {
     assert!(table.indexes().unwrap().iter().any(|index| index.kind == IndexKind::Btree && index.rows == 299));
 }
 
+/// The same table with a tree as the index of `w`. One that no longer reads would be scanned around.
+#[test]
+fn the_table_with_a_tree_reads() {
+    let table = Table::open(&FOLDER.replace("version-1", "tree"), BTreeMap::new()).unwrap();
+    check(&table);
+    let search = table.search("w", Queries::one(vec![42.0, 0.0, 3.0, 1.0]).unwrap());
+    assert_eq!(search.explain().unwrap().steps[0].method, icestitch::SearchMethod::Lists);
+}
+
 /// Four rows, of which the last is deleted. An index that no longer reads would be scanned around, with a warning.
 #[test]
 fn the_table_with_a_text_index_reads() {

@@ -9,7 +9,11 @@ mod plan;
 mod remap;
 mod routing;
 mod sharding;
+mod source;
+mod stages;
 mod task;
+mod tree;
+mod tree_build;
 
 pub(crate) use coverage::{Coverage, Mask};
 use icestitch_scan::{Column, Error, InputKind, Result};
@@ -19,9 +23,11 @@ pub use options::{IndexKind, IndexOptions};
 pub use plan::{IndexBuild, IndexPlan, plan_index, plan_index_refresh};
 pub(crate) use plan::{purge_index, refresh_index_of};
 pub(crate) use remap::remap_index;
-pub(crate) use routing::EffortFactors;
+pub(crate) use routing::{EffortFactors, ShardBlobs};
 pub use routing::{IndexedFile, Routing, Run, ShardEntry};
 pub use task::{IndexTask, IndexTaskOutput, run_index_task};
+
+pub(crate) use tree::TreeEntry;
 
 use crate::artifact::{ArtifactChange, ArtifactRules, Entry};
 use crate::host::View;

@@ -14,10 +14,10 @@ const DEFAULT_MEMORY_LIMIT: u64 = 4 << 30;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IndexKind {
-    /// A graph for warm searches, and centroid lists for cold ones.
+    /// Shards with a graph for warm searches, and centroid lists for cold ones. A search visits every shard.
     #[default]
     Vamana,
-    /// Centroid lists alone. They are built sooner and take half the space, and warm searches are slower.
+    /// Lists of codes under one clustering, for any number of rows. They are small and soon built, and warm searches are slower.
     Centroid,
     /// A scalar index: the values of a column in order, for filters and look-ups by key.
     Btree,
@@ -64,6 +64,8 @@ impl FromStr for IndexKind {
 pub struct IndexOptions {
     pub(crate) metric: Metric,
     pub(crate) kind: IndexKind,
+    /// Whether the graphs give way to lists once the table has outgrown them.
+    pub(super) is_automatic: bool,
     pub(super) compact: bool,
     pub(super) seed: u64,
     pub(super) memory_limit: u64,
@@ -74,6 +76,7 @@ impl Default for IndexOptions {
         Self {
             metric: Metric::L2,
             kind: IndexKind::Vamana,
+            is_automatic: true,
             compact: false,
             seed: 0,
             memory_limit: DEFAULT_MEMORY_LIMIT,
@@ -87,9 +90,9 @@ impl IndexOptions {
         Self { metric, ..self }
     }
 
-    /// Whether to build a graph, as by default, lists alone or a scalar index, which has no other setting.
+    /// What to build. By default it is a graph while one shard holds the vectors, and lists for more.
     pub fn kind(self, kind: IndexKind) -> Self {
-        Self { kind, ..self }
+        Self { kind, is_automatic: false, ..self }
     }
 
     /// Makes the graph smaller and slower: it gets half the edges and no codes.
@@ -102,15 +105,16 @@ impl IndexOptions {
         Self { seed, ..self }
     }
 
-    /// The bytes that a build may use, 4 GiB by default. Less memory means more shards, and so slower searches.
+    /// The bytes that a build may use, 4 GiB by default. It limits the rows of a graph's shard.
     pub fn memory_limit(self, bytes: u64) -> Self {
         Self { memory_limit: bytes, ..self }
     }
 
     pub(super) fn to_properties(self) -> ArtifactProperties {
-        let settings: [(&str, &dyn fmt::Display); 5] = [
+        let settings: [(&str, &dyn fmt::Display); 6] = [
             ("metric", &self.metric),
             ("kind", &self.kind),
+            ("automatic", &self.is_automatic),
             ("compact", &self.compact),
             ("seed", &self.seed),
             ("memory-limit", &self.memory_limit),
@@ -130,6 +134,7 @@ impl IndexOptions {
         Ok(Self {
             metric: setting(properties, "metric")?,
             kind: setting(properties, "kind")?,
+            is_automatic: properties.get("automatic").is_some_and(|text| text == "true"),
             compact: setting(properties, "compact")?,
             seed: setting(properties, "seed")?,
             memory_limit: setting(properties, "memory-limit")?,

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use icestitch_scan::{Column, Error, Ids, Positions, Progress, Result, Rows, is_puffin, random_id};
+use icestitch_scan::{Column, Error, Ids, Positions, Progress, Result, Rows, is_puffin};
 
-use super::sharding::{divide, is_worn, to_merge};
+use super::sharding::{is_worn, to_merge};
+use super::source::Source;
+use super::stages::Stages;
 use super::{
-    Coverage, INDEX_KIND, IndexKind, IndexOptions, IndexTask, IndexTaskOutput, RULES, Routing, index_on,
+    Coverage, INDEX_KIND, IndexKind, IndexOptions, IndexTask, IndexTaskOutput, RULES, Routing, ShardEntry, index_on,
     indexed_column, name_of, no_index,
 };
 use crate::artifact::{Entry, commit_artifact};
 use crate::commit::Commit;
 use crate::host::{Host, View};
 use crate::staging::Staging;
-use crate::task::{TaskId, one_for_each};
 use crate::vector::lengths::prevailing_length;
 use crate::vector::vector_column;
 
@@ -39,7 +40,7 @@ enum Purpose {
     Purge,
 }
 
-/// A build or a refresh of an index, bound to one version of the table and divided into a task for each new shard.
+/// A build or a refresh of an index, bound to one version of the table and divided into tasks.
 pub struct IndexPlan {
     host: Arc<dyn Host>,
     column: Column,
@@ -50,7 +51,8 @@ pub struct IndexPlan {
     /// Whether there is something to commit even without a task.
     changed: bool,
     remapped: u64,
-    tasks: Vec<IndexTask>,
+    options: IndexOptions,
+    stages: Stages,
 }
 
 /// Plans the [build](crate::create_index) of a vector index, for callers who run its tasks themselves.
@@ -103,7 +105,7 @@ impl IndexPlan {
         purpose: Purpose,
         old: Routing,
     ) -> Result<Self> {
-        let options = IndexOptions::from_properties(&entry.properties)?;
+        let mut options = IndexOptions::from_properties(&entry.properties)?;
         let (is_refresh, mut coverage) = (purpose != Purpose::Create, Coverage::new(view, &column, old)?);
         let (live, shards) = (coverage.live()?, coverage.routing.shards.len());
         let remapped = coverage.remap(host, &live)?;
@@ -120,68 +122,81 @@ impl IndexPlan {
             }
         }
         // If every vector is NULL, the tasks only record that.
-        let (plan, planned, dimension) = (random_id(), host.plan_on(&**view)?, coverage.routing.dimension.max(1));
-        let task = |(number, files): (usize, Vec<(usize, Rows)>)| {
-            let positions = |(file, rows): &(usize, Rows)| {
-                Ok((*file, Positions::encode(Rows::masked(rows.range().start, !&rows.bits()).unselected())?))
-            };
-            Ok(IndexTask {
-                planned: planned.clone(),
-                id: TaskId::new(plan, number),
-                field_id: column.id(),
-                options: entry.properties.clone(),
-                dimension,
-                rows: files.iter().map(|(_, rows)| rows.count()).sum(),
-                files: files.iter().map(positions).collect::<Result<_>>()?,
-            })
-        };
-        let shards = divide(pending, options.rows_per_shard(dimension)?);
-        let tasks = shards.into_iter().enumerate().map(task).collect::<Result<_>>()?;
-        Ok(Self { host: host.clone(), column, entry, is_refresh, coverage, changed, remapped, tasks })
+        let dimension = coverage.routing.dimension.max(1);
+        if options.is_automatic && options.kind == IndexKind::Vamana {
+            // A refresh allows more, so that a table near the limit keeps the graph that it has.
+            let room = options.rows_per_shard(dimension)? * if is_refresh { 2 } else { 1 };
+            if live.iter().map(Rows::count).sum::<u64>() > room as u64 && pending.iter().any(|rows| !rows.is_empty()) {
+                options.kind = IndexKind::Centroid;
+                coverage.routing.shards.clear();
+                if !std::mem::take(&mut coverage.routing.effort_factors).are_unset() {
+                    host.warn_once(&format!(
+                        "the index on {:?} changes from a graph to lists; calibrate it again",
+                        column.name()
+                    ));
+                }
+                pending = coverage.pending(&live)?;
+            }
+        }
+        let source = Source::new(view, column.id(), options, dimension)?;
+        let stages = Stages::new(&source, column.id(), &host.plan_on(&**view)?, pending)?;
+        Ok(Self { host: host.clone(), column, entry, is_refresh, coverage, changed, remapped, options, stages })
     }
 
     /// The tasks. [`run_index_task`](crate::run_index_task) must run each before the commit.
     pub fn tasks(&self) -> &[IndexTask] {
-        &self.tasks
+        &self.stages.first
     }
 
-    /// Runs the tasks here, one after another on every core, and commits. If it fails, their files are deleted.
+    /// The tasks that follow from the outputs so far. A large index of lists has such a second stage.
+    ///
+    /// The commit runs any of them that have no output. They read files that go when this plan is dropped.
+    pub fn next_tasks(&self, outputs: &[IndexTaskOutput]) -> Result<Vec<IndexTask>> {
+        self.stages.second(outputs)
+    }
+
+    /// Runs the tasks here on every core, and commits. If it fails, their files are deleted.
     pub fn execute(self) -> Result<IndexBuild> {
         let view = &self.coverage.present.view;
         let staging = Staging::new(view.storage());
-        let progress = Progress::start(self.host.observer(), "index", Some(self.tasks.iter().map(|t| t.rows).sum()));
-        let outputs = self.tasks.iter().map(|task| task.run(view, &staging, &progress)).collect::<Result<_>>()?;
-        self.commit_staged(outputs, staging)
+        let progress = Progress::start(self.host.observer(), "index", Some(self.tasks().iter().map(|t| t.rows).sum()));
+        let mut outputs = self.stages.run(self.tasks(), view, &staging, &progress)?;
+        outputs.extend(self.stages.run(&self.next_tasks(&outputs)?, view, &staging, &progress)?);
+        self.commit_staged(&outputs, staging)
     }
 
     /// Commits the outputs of all the tasks, whatever has been written to the table since the plan.
     ///
     /// A refresh does nothing if the index has been dropped, replaced or refreshed in the meantime.
-    pub fn commit(&self, outputs: Vec<IndexTaskOutput>) -> Result<IndexBuild> {
-        self.commit_staged(outputs, Staging::new(self.coverage.present.view.storage()))
+    pub fn commit(&self, mut outputs: Vec<IndexTaskOutput>) -> Result<IndexBuild> {
+        let (view, rest) = (&self.coverage.present.view, self.next_tasks(&outputs)?);
+        let staging = Staging::new(view.storage());
+        if !rest.is_empty() {
+            let progress = Progress::start(self.host.observer(), "index", None);
+            outputs.extend(self.stages.run(&rest, view, &staging, &progress)?);
+        }
+        self.commit_staged(&outputs, staging)
     }
 
-    fn commit_staged(&self, outputs: Vec<IndexTaskOutput>, staging: Staging) -> Result<IndexBuild> {
-        let outputs = one_for_each(self.tasks.iter().map(|task| task.id), outputs, |output| output.id)?;
+    fn commit_staged(&self, outputs: &[IndexTaskOutput], staging: Staging) -> Result<IndexBuild> {
+        let (shards, skipped) = self.stages.finish(outputs)?;
         let view = &self.coverage.present.view;
         let idle = |version| IndexBuild { commit: Commit::unchanged(version), ..IndexBuild::default() };
         if outputs.is_empty() && !self.changed {
             return Ok(idle(view.version()));
         }
-        let (mut routing, mut indexed, mut left_out, mut bytes) = (self.coverage.routing.clone(), 0, 0, 0);
-        for output in outputs {
-            for (file, positions) in output.left_out {
-                let (known, positions) = (&mut routing.files[file].left_out, positions.decode()?);
-                left_out += positions.len();
-                let before = known.as_ref().map(Positions::decode).transpose()?.unwrap_or_default();
-                *known = Some(Positions::encode(before | positions)?);
-            }
-            if let Some(shard) = output.shard {
-                (indexed, bytes) = (indexed + shard.rows as u64, bytes + shard.part.size);
-                routing.shards.push(shard);
-            }
+        let (mut routing, mut left_out) = (self.coverage.routing.clone(), 0);
+        for (file, positions) in skipped {
+            let (known, positions) = (&mut routing.files[file].left_out, positions.decode()?);
+            left_out += positions.len();
+            let before = known.as_ref().map(Positions::decode).transpose()?.unwrap_or_default();
+            *known = Some(Positions::encode(before | positions)?);
         }
-        let (entry, directory) = routing.write(view, &self.entry, &staging)?;
+        let indexed = shards.iter().map(|shard| shard.rows as u64).sum();
+        let bytes: u64 = shards.iter().flat_map(ShardEntry::parts).map(|part| part.size).sum();
+        routing.shards.extend(shards);
+        let (mut entry, directory) = routing.write(view, &self.entry, &staging)?;
+        entry.properties.extend(self.options.to_properties());
         let (operation, old) =
             if self.is_refresh { ("refresh_index", Some(Some(&self.entry))) } else { ("create_index", None) };
         let (new, written) = ((&entry, &directory), (indexed, bytes + directory.parts[0].size));
@@ -236,7 +251,7 @@ pub(crate) fn purge_index(host: &Arc<dyn Host>, entry: &Entry) -> Result<Option<
     let view = host.writable_view()?;
     let unchanged = Commit::unchanged(view.version());
     let plan = indexed_column(&view, entry)?.map(|column| plan_if_indexed(host, view, column, Purpose::Purge));
-    match plan.transpose()?.flatten().filter(|plan| plan.changed || !plan.tasks.is_empty()) {
+    match plan.transpose()?.flatten().filter(|plan| plan.changed || !plan.tasks().is_empty()) {
         Some(plan) => Ok(Some(plan.execute()?.commit).filter(|commit| commit.bytes_written > 0)),
         None => Ok(Some(unchanged)),
     }

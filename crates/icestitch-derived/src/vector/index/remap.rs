@@ -67,18 +67,21 @@ impl Coverage {
 
         let mut taken = vacancies.into_inner();
         taken.retain(|vacancy| vacancy.taker.is_some());
-        taken.sort_unstable_by_key(|vacancy| vacancy.shard);
+        taken.sort_unstable_by_key(|vacancy| (vacancy.shard, vacancy.row));
         for taken in taken.chunk_by(|a, b| a.shard == b.shard) {
             let shard = &mut self.routing.shards[taken[0].shard as usize];
-            let mut places = vec![None; shard.rows];
-            for run in shard.runs.drain(..) {
-                let rows = places[run.row as usize..].iter_mut().zip(run.position..run.end());
-                rows.for_each(|(place, position)| *place = Some((run.file, position)));
+            let mut moved = taken.iter().filter_map(|vacancy| Some((vacancy.row, vacancy.taker?))).peekable();
+            for run in std::mem::take(&mut shard.runs) {
+                for (row, position) in (run.row..).zip(run.position..run.end()) {
+                    while let Some((earlier, (file, position))) = moved.next_if(|(other, _)| *other < row) {
+                        Run::push(&mut shard.runs, earlier, file, position);
+                    }
+                    let (file, position) =
+                        moved.next_if(|(other, _)| *other == row).map_or((run.file, position), |(_, place)| place);
+                    Run::push(&mut shard.runs, row, file, position);
+                }
             }
-            taken.iter().for_each(|vacancy| places[vacancy.row as usize] = vacancy.taker);
-            for (row, (file, position)) in (0..).zip(places).filter_map(|(row, place)| Some((row, place?))) {
-                Run::push(&mut shard.runs, row, file, position);
-            }
+            moved.for_each(|(row, (file, position))| Run::push(&mut shard.runs, row, file, position));
         }
         Ok(taken.len() as u64)
     }
@@ -87,12 +90,16 @@ impl Coverage {
         let mut vacancies = Vec::new();
         for (number, shard) in self.routing.shards.iter().enumerate() {
             let mask = self.mask(number, live);
-            if mask.count < shard.rows {
-                let stored = read_spans(self.present.view.storage(), &shard.part.path, &[shard.digests])?;
-                let digests = stored[0].as_chunks::<16>().0;
-                let vacancy =
-                    |row| Vacancy { digest: digests[row], shard: number as u32, row: row as u32, taker: None };
-                vacancies.extend((!&mask.bits).set_indices().map(vacancy));
+            let (dead, mut first) = (!&mask.bits, 0);
+            for (part, span) in shard.digests() {
+                let dead = dead.slice(first, span.bytes() as usize / 16);
+                if dead.count_set_bits() > 0 {
+                    let stored = read_spans(self.present.view.storage(), &part.path, &[span])?;
+                    let (digests, shard) = (stored[0].as_chunks::<16>().0, number as u32);
+                    let vacancy = |at| Vacancy { digest: digests[at], shard, row: (first + at) as u32, taker: None };
+                    vacancies.extend(dead.set_indices().map(vacancy));
+                }
+                first += dead.len();
             }
         }
         Ok(vacancies)

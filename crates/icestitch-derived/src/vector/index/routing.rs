@@ -6,11 +6,14 @@ use serde_json::{Map, Value};
 
 use super::INDEX_KIND;
 use super::balls::Balls;
+use super::tree::TreeEntry;
 use crate::artifact::{Covered, Directory, Entry, Part, Span};
 use crate::host::View;
 use crate::staging::Staging;
 
-const FORMAT_VERSION: u32 = 1;
+/// A routing without a tree is written as the older version, which earlier releases can search.
+const WITHOUT_TREES: u32 = 1;
+const WITH_TREES: u32 = 2;
 /// Tells our blob from another writer's of the same type.
 const LAYOUT: &str = "icestitch";
 /// Masks with a bit for each row are made before any shard is opened, so beyond this the files must back their rows.
@@ -40,11 +43,13 @@ pub struct Routing {
 pub(crate) struct EffortFactors {
     pub(crate) graph: Option<f32>,
     pub(crate) lists: Option<f32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tree: Option<f32>,
 }
 
 impl EffortFactors {
-    fn are_unset(&self) -> bool {
-        self.graph.is_none() && self.lists.is_none()
+    pub(super) fn are_unset(&self) -> bool {
+        self.graph.is_none() && self.lists.is_none() && self.tree.is_none()
     }
 }
 
@@ -60,29 +65,37 @@ pub struct IndexedFile {
     pub left_out: Option<Positions>,
 }
 
-/// One Puffin file, whose blobs index the same vectors under the same row numbers.
+/// Some vectors under the row numbers 0, 1, 2 and so on. It is either one file that holds them, or a tree of their codes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct ShardEntry {
-    /// The file.
+    /// Its file, or the first of a tree's.
     #[serde(flatten)]
     pub part: Part,
     /// The number of its vectors.
     pub rows: usize,
-    /// Its centroid lists.
-    pub lists: Span,
-    /// The bytes at the start of the lists' blob that opening it takes.
-    pub lists_head: u64,
-    /// Its graph, if it has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub graph: Option<Span>,
-    pub(super) digests: Span,
     #[serde(flatten)]
-    pub(crate) balls: Balls,
+    pub(crate) blobs: Option<ShardBlobs>,
+    #[serde(flatten)]
+    pub(crate) balls: Option<Balls>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tree: Option<TreeEntry>,
     /// In the order of their rows. A row that is in none is dead.
     pub runs: Vec<Run>,
     #[serde(flatten)]
     pub(super) unknown: Map<String, Value>,
+}
+
+/// The blobs of a shard that is one file.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) struct ShardBlobs {
+    pub(crate) lists: Span,
+    /// The bytes at the start of the lists' blob that opening it takes.
+    pub(crate) lists_head: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) graph: Option<Span>,
+    pub(super) digests: Span,
 }
 
 /// Consecutive rows of a shard that lie at consecutive positions of one file.
@@ -127,12 +140,25 @@ impl Run {
 }
 
 impl ShardEntry {
-    /// Its file holds a digest for each row that it declares.
+    /// Its files, in the order of their numbers.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &Part> {
+        [&self.part].into_iter().chain(self.tree.iter().flat_map(|tree| &tree.parts))
+    }
+
+    /// The blobs that hold its rows' digests, in order, each with its file.
+    pub(super) fn digests(&self) -> impl Iterator<Item = (&Part, Span)> {
+        let in_tree = self.tree.iter().flat_map(|tree| tree.digests.iter().copied());
+        let all = self.blobs.map(|blobs| (0, blobs.digests)).into_iter().chain(in_tree);
+        all.filter_map(|(part, span)| Some((self.parts().nth(part)?, span)))
+    }
+
+    /// Its files hold a digest for each row that it declares.
     fn check_size(&self, view: &View) -> Result<()> {
-        match view.storage().open(&self.part.path)?.tail(1)?.1 < self.digests.range().end {
-            true => Err(Error::corrupt(&self.part.path, format!("it is too short for its {} rows", self.rows))),
-            false => Ok(()),
-        }
+        let check = |(part, span): &(&Part, Span)| match view.storage().open(&part.path)?.tail(1)?.1 {
+            len if len < span.range().end => Err(Error::corrupt(&part.path, "it is too short for its rows")),
+            _ => Ok(()),
+        };
+        view.readers().map(&self.digests().collect::<Vec<_>>(), check).map(drop)
     }
 
     /// The number of files that its rows lie in.
@@ -145,13 +171,13 @@ impl Routing {
     pub(super) fn empty(metric: pq::Metric) -> Self {
         let (layout, metric) = (LAYOUT.to_owned(), metric.to_string());
         let (files, shards, effort_factors, unknown) = Default::default();
-        Self { format_version: FORMAT_VERSION, layout, metric, dimension: 0, files, shards, effort_factors, unknown }
+        Self { format_version: WITHOUT_TREES, layout, metric, dimension: 0, files, shards, effort_factors, unknown }
     }
 
     /// Parses the Puffin file at `path`, which an index's entry names as its head.
     pub fn parse(file: &[u8], path: &str) -> Result<Self> {
         let routing: Self =
-            blob::versioned_json(&blob::payload(file, path, INDEX_KIND)?, FORMAT_VERSION..=FORMAT_VERSION, path)?;
+            blob::versioned_json(&blob::payload(file, path, INDEX_KIND)?, WITHOUT_TREES..=WITH_TREES, path)?;
         match routing.layout == LAYOUT && routing.shards.iter().all(|shard| routing.is_sound(shard)) {
             true => Ok(routing),
             false => Err(Error::corrupt(path, "its routing blob has another layout, or contradicts itself")),
@@ -165,7 +191,9 @@ impl Routing {
         let path = locate(recorded)?;
         let mut routing = Self::parse(&view.storage().read(&path)?, &path)?;
         for shard in &mut routing.shards {
-            shard.part.path = locate(&shard.part.path)?;
+            for part in [&mut shard.part].into_iter().chain(shard.tree.iter_mut().flat_map(|tree| &mut tree.parts)) {
+                part.path = locate(&part.path)?;
+            }
         }
         if routing.shards.iter().map(|shard| shard.rows).sum::<usize>() > TRUSTED_ROWS {
             view.readers().map(&routing.shards, |shard| shard.check_size(view))?;
@@ -182,20 +210,28 @@ impl Routing {
         let end = shard.runs.iter().try_fold(0, |end, run| {
             (run.row >= end && (run.file as usize) < self.files.len()).then_some(run.row.checked_add(run.len)?)
         });
+        let has_one_form = match (&shard.blobs, &shard.balls, &shard.tree) {
+            (Some(_), Some(balls), None) => balls.is_sound(self.dimension),
+            (None, None, Some(tree)) => tree.is_sound(&self.metric, self.dimension),
+            _ => false,
+        };
+        let digested = shard.digests().try_fold(0u64, |bytes, (_, span)| bytes.checked_add(span.bytes()));
         end.is_some_and(|end| end as usize <= shard.rows)
             && shard.rows <= pq::MAX_ROWS
-            && shard.digests.bytes() == (shard.rows * size_of::<u128>()) as u64
-            && shard.balls.is_sound(self.dimension)
+            && digested == Some((shard.rows * size_of::<u128>()) as u64)
+            && has_one_form
     }
 
     /// Writes the blob, and returns `entry` as it is with this routing, and the directory of all the index's files.
-    pub(crate) fn write(&self, view: &View, entry: &Entry, staging: &Staging) -> Result<(Entry, Directory)> {
+    pub(crate) fn write(&mut self, view: &View, entry: &Entry, staging: &Staging) -> Result<(Entry, Directory)> {
+        let has_tree = self.shards.iter().any(|shard| shard.tree.is_some());
+        self.format_version = if has_tree { WITH_TREES } else { WITHOUT_TREES };
         // Centroids are values, so they go where the column's family says.
         let path = staging.add(view.place(&entry.fields)?);
-        let bytes = blob::encode(INDEX_KIND, self, view.snapshot()?)?;
+        let bytes = blob::encode(INDEX_KIND, &*self, view.snapshot()?)?;
         let head = Part { path: path.clone(), size: bytes.len() as u64 };
         view.storage().write(&path, bytes.into())?;
-        let parts = [head].into_iter().chain(self.shards.iter().map(|shard| shard.part.clone())).collect();
+        let parts = [head].into_iter().chain(self.shards.iter().flat_map(ShardEntry::parts).cloned()).collect();
         let mut entry = entry.clone();
         entry.head = Some(path);
         Ok((entry, Directory::new(parts, Vec::new())))

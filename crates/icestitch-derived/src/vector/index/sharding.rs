@@ -15,6 +15,8 @@ const FEWEST_ROWS: usize = 256;
 const RESERVE_ONE_IN: u64 = 4;
 /// The allocator holds on to about this much, however small the shards are. Low limits set up to half aside for it.
 const LEAST_RESERVE: u64 = 24 << 20;
+/// The most that one task of a tree sorts into bins, or takes from them.
+const BIN_BYTES: u64 = 256 << 20;
 
 pub(super) fn is_worn(rows: usize, live: usize) -> bool {
     (rows - live) * DEAD_ONE_IN >= rows
@@ -23,16 +25,26 @@ pub(super) fn is_worn(rows: usize, live: usize) -> bool {
 impl IndexOptions {
     fn memory_for(&self, rows: usize, dimension: usize) -> u64 {
         // The estimates count the threads of the pool that they are called on.
-        let building = pool().install(|| match (self.kind, pq::centroid_build_memory(rows, dimension)) {
-            (IndexKind::Vamana, lists) => lists.max(vamana::build_memory(rows, dimension)),
-            (_, lists) => lists,
-        });
-        let used = building + (rows * (4 * dimension + 40)) as u64;
+        let building =
+            pool().install(|| pq::centroid_build_memory(rows, dimension).max(vamana::build_memory(rows, dimension)));
+        let used = match self.kind {
+            IndexKind::Vamana => building + (rows * (4 * dimension + 40)) as u64,
+            _ => (rows * pq::Tree::encoding_memory(dimension)) as u64,
+        };
         used + (used / (RESERVE_ONE_IN - 1)).max(used.min(LEAST_RESERVE))
     }
 
-    /// The most rows that a shard can have if its build is to keep the memory limit.
     pub(super) fn rows_per_shard(&self, dimension: usize) -> Result<usize> {
+        self.rows_in_memory(dimension).map(|rows| if self.kind == IndexKind::Vamana { rows } else { pq::MAX_ROWS })
+    }
+
+    /// The rows that a task of a tree takes, unless one cell has more.
+    pub(super) fn rows_per_task(&self, dimension: usize) -> Result<usize> {
+        Ok(self.rows_in_memory(dimension)?.min(BIN_BYTES as usize / pq::Bins::record_len(dimension)))
+    }
+
+    /// The most rows of a graph's shard, or of a tree's cells, that can be built at once within the memory limit.
+    pub(super) fn rows_in_memory(&self, dimension: usize) -> Result<usize> {
         let least = self.memory_for(FEWEST_ROWS, dimension);
         if least > self.memory_limit {
             return Err(Error::argument(format!(
@@ -74,7 +86,7 @@ pub(super) fn to_merge(live: &[usize], new: usize, rows_per_shard: usize) -> Vec
     order
 }
 
-/// Divides the rows of all files, in order, into the fewest even shards.
+/// Divides the rows of all files, in order, into the fewest even shares.
 pub(super) fn divide(pending: Vec<Rows>, rows_per_shard: usize) -> Vec<Vec<(usize, Rows)>> {
     let total: u64 = pending.iter().map(Rows::count).sum();
     let size = total.div_ceil(total.div_ceil(rows_per_shard as u64).max(1));

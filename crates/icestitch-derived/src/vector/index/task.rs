@@ -1,4 +1,4 @@
-//! Builds one shard.
+//! The units of a build, and the one that makes a shard with a graph.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -8,25 +8,25 @@ use icestitch_scan::{Ids, Positions, Progress, Result, Rows};
 use icestitch_storage::pool;
 use puffin_format::NewBlob;
 use rayon::prelude::*;
-use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::balls::Balls;
 use super::remap::{DIGESTS_BLOB_TYPE, digest};
-use super::{IndexKind, IndexOptions, Run, ShardEntry};
-use crate::artifact::{ArtifactProperties, PartWriter};
+use super::source::{LeftOut, Share, Source};
+use super::tree_build::{Binned, Encoded, Piece};
+use super::{IndexOptions, Run, ShardBlobs, ShardEntry};
+use crate::artifact::{ArtifactProperties, PartWriter, Span};
 use crate::host::{Host, View};
 use crate::staging::Staging;
-use crate::task::{Planned, TaskId, foreign_task};
+use crate::task::{Planned, TaskId};
 use crate::vector::errors::{graph_error, pq_error};
-use crate::vector::lists::VectorFile;
 
 /// Blobs start on a page, so that a mapped one is as aligned as one in memory.
 const ALIGNMENT: u64 = 4096;
-/// The share of a build's time that the lists take, if a graph is built too.
+/// The share of a build's time that the lists take.
 const LISTS_SHARE: f32 = 0.3;
 
-/// The build of one shard. It can be sent to another process, and run more than once.
+/// A part of the build of an index. It can be sent to another process, and run more than once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct IndexTask {
@@ -39,16 +39,27 @@ pub struct IndexTask {
     pub(super) rows: u64,
     /// Files by their places in scan order, each with the positions to index.
     pub(super) files: Vec<(usize, Positions)>,
+    pub(super) work: Work,
 }
 
-/// The shard that an [`IndexTask`] wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Work {
+    Graph,
+    WholeTree,
+    FillBins { root: (String, Span) },
+    Encode { root: (String, Span), files: Vec<(u32, String)>, pieces: Vec<Piece> },
+}
+
+/// What an [`IndexTask`] wrote.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct IndexTaskOutput {
     pub(super) id: TaskId,
-    /// Absent if every row was left out.
     pub(super) shard: Option<ShardEntry>,
-    pub(super) left_out: Vec<(usize, Positions)>,
+    pub(super) binned: Option<Binned>,
+    pub(super) encoded: Option<Encoded>,
+    pub(super) left_out: LeftOut,
 }
 
 /// Runs a task of an [`IndexPlan`](super::IndexPlan) on this machine's cores. It changes nothing in the table.
@@ -64,39 +75,34 @@ impl IndexTask {
     pub(super) fn run(&self, view: &View, staging: &Staging, progress: &Progress) -> Result<IndexTaskOutput> {
         let options = IndexOptions::from_properties(&self.options)?;
 
-        let column = view.column_by_id(self.field_id)?.ok_or_else(foreign_task)?;
-        let layout = view.clone().layout(&Ids::from_iter([self.field_id]))?;
-        let mut vectors = Vec::with_capacity(self.rows as usize * self.dimension);
-        let (mut runs, mut left_out) = (Vec::new(), Vec::new());
-        for (number, positions) in &self.files {
-            let (file, positions) = (view.files()?.get(*number).ok_or_else(foreign_task)?, positions.decode()?);
-            let range = positions.min().unwrap_or(0)..positions.max().map_or(0, |last| last + 1);
-            let (source, mut skipped) = (VectorFile::open(view, &layout, file, &column)?, RoaringTreemap::new());
-            for window in source.read(Rows::of(range, positions), options.window(self.dimension)) {
-                let (rows, lists) = window?;
-                for (position, vector) in rows.positions().zip(lists.iter()) {
-                    match vector {
-                        Some(vector) if vector.len() == self.dimension && options.metric.accepts(vector) => {
-                            Run::push(&mut runs, (vectors.len() / self.dimension) as u32, *number as u32, position);
-                            vectors.extend_from_slice(vector);
-                        }
-                        _ => drop(skipped.insert(position)),
-                    }
+        let source = Source::new(view, self.field_id, options, self.dimension)?;
+        let rows = |(file, positions): &(usize, Positions)| {
+            let positions = positions.decode()?;
+            Ok((*file, Rows::of(positions.min().unwrap_or(0)..positions.max().map_or(0, |last| last + 1), positions)))
+        };
+        let share: Share = self.files.iter().map(rows).collect::<Result<_>>()?;
+        let (mut places, mut shard, mut binned, mut encoded) = Default::default();
+        match &self.work {
+            Work::Graph => {
+                let mut vectors = Vec::with_capacity(self.rows as usize * self.dimension);
+                places = source.read(&share, |more| progress.advance(0).map(|()| vectors.extend_from_slice(more)))?;
+                if !vectors.is_empty() {
+                    let writer = PartWriter::create(view, &Ids::from_iter([self.field_id]), staging)?;
+                    shard = Some(self.build(&vectors, std::mem::take(&mut places.runs), options, writer, progress)?);
                 }
-                progress.advance(0)?;
             }
-            if !skipped.is_empty() {
-                left_out.push((*number, Positions::encode(skipped)?));
+            Work::WholeTree => (places, shard) = source.build_tree(&share, staging, progress)?,
+            // Each stage accounts for half of a row's progress.
+            Work::FillBins { root } => {
+                (places, binned) = source.fill_bins(&source.load_root(root)?, &share, staging, progress)?;
+                progress.advance(self.rows - places.rows as u64 / 2)?;
+            }
+            Work::Encode { root, files, pieces } => {
+                encoded = Some(source.encode(&source.load_root(root)?, files, pieces, staging, progress)?);
+                progress.advance(self.rows / 2)?;
             }
         }
-        let shard = match vectors.is_empty() {
-            true => None,
-            false => {
-                let writer = PartWriter::create(view, &Ids::from_iter([self.field_id]), staging)?;
-                Some(self.build(&vectors, runs, options, writer, progress)?)
-            }
-        };
-        Ok(IndexTaskOutput { id: self.id, shard, left_out })
+        Ok(IndexTaskOutput { id: self.id, shard, binned, encoded, left_out: places.left_out })
     }
 
     /// Each blob is written and freed before the next is built.
@@ -120,8 +126,7 @@ impl IndexTask {
             }
         };
 
-        let has_graph = options.kind == IndexKind::Vamana;
-        let on_lists = |done: f32| report(if has_graph { done * LISTS_SHARE } else { done });
+        let on_lists = |done: f32| report(done * LISTS_SHARE);
         let settings = pq::CentroidOptions::default().with_seed(seed).with_progress(&on_lists);
         let built =
             pool().install(|| pq::build_centroid_index(vectors, dimension, metric, &settings)).map_err(failed)?;
@@ -132,17 +137,16 @@ impl IndexTask {
         let on_graph = |done: f32| report(1.0 - (1.0 - done) * (1.0 - LISTS_SHARE));
         let layout = if options.compact { vamana::Layout::Compact } else { vamana::Layout::Fast };
         let settings = vamana::Options::default().with_seed(seed).with_layout(layout).with_progress(&on_graph);
-        let graph = has_graph.then(|| {
-            let built = pool().install(|| vamana::build(vectors, dimension, metric, &settings));
-            writer.add(blob(vamana::BLOB_TYPE), &built.map_err(|error| graph_error("the new shard", error))?)
-        });
-        let graph = graph.transpose()?;
+        let built = pool().install(|| vamana::build(vectors, dimension, metric, &settings));
+        let graph =
+            Some(writer.add(blob(vamana::BLOB_TYPE), &built.map_err(|error| graph_error("the new shard", error))?)?);
 
         let digests: Vec<[u8; 16]> = pool().install(|| vectors.par_chunks(dimension).map(digest).collect());
         let (rows, digests) = (digests.len(), writer.add(blob(DIGESTS_BLOB_TYPE), digests.as_flattened())?);
         let balls = pool().install(|| Balls::fit(vectors, dimension, metric, seed)).map_err(failed)?;
         let (part, unknown) = (writer.finish()?, serde_json::Map::new());
-        Ok(ShardEntry { part, rows, lists, lists_head, graph, digests, balls, runs, unknown })
+        let blobs = Some(ShardBlobs { lists, lists_head, graph, digests });
+        Ok(ShardEntry { part, rows, blobs, balls: Some(balls), tree: None, runs, unknown })
     }
 
     /// The version that it was planned on.

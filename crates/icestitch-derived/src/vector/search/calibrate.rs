@@ -55,7 +55,8 @@ pub fn calibrate(host: &Arc<dyn Host>, column: &str, queries: &Queries, k: usize
     let mut routing = index.coverage.routing.clone();
     let (lists, mut reached) = trials.least_factor(SearchMethod::Lists, recall)?;
     routing.effort_factors.lists = Some(lists);
-    if index.shards.iter().all(|shard| shard.has_warm_graph()) {
+    routing.effort_factors.tree = index.shards.iter().any(|shard| shard.file().is_none()).then_some(lists);
+    if index.shards.iter().all(|shard| shard.file().is_some_and(|shard| shard.has_warm_graph())) {
         let (graph, by_graph) = trials.least_factor(SearchMethod::Graph, recall)?;
         (routing.effort_factors.graph, reached) = (Some(graph), reached.min(by_graph));
     }
@@ -73,8 +74,7 @@ pub(crate) fn usual_effort(host: &Arc<dyn Host>, column: &str) -> Option<usize> 
     let found = vector_column(&session.view, column).ok()?;
     let index = session.index(host, &found, &index_on(&session.view, &found).ok()??).ok()?;
     index.open_shards(None);
-    let readers = index.shards.iter().filter_map(|shard| shard.reader().ok());
-    readers.map(|reader| Depth::new(DEFAULT_K).starting_effort(&index, reader)).max()
+    index.shards.iter().filter_map(|shard| Depth::new(DEFAULT_K).starting_effort(&index, shard).ok()).max()
 }
 
 struct Trials<'a> {
@@ -92,8 +92,8 @@ impl Trials<'_> {
         let rows = self.session.starts()?.last().copied().unwrap_or(0) as f32;
         let (mut factor, progress) = (LEAST_FACTOR, Progress::start(self.host.observer(), "calibrate", None));
         loop {
-            let (graph, lists) = (Some(factor), Some(factor));
-            let depth = Depth { trial: Some((method, EffortFactors { graph, lists })), ..Depth::new(self.k) };
+            let [graph, lists, tree] = [Some(factor); 3];
+            let depth = Depth { trial: Some((method, EffortFactors { graph, lists, tree })), ..Depth::new(self.k) };
             let (_, found) = self.session.find(self.host, &Target::new(self.column.into()), self.queries, depth)?;
             let recalls: Vec<f64> = found.iter().zip(&self.truth).map(|(found, truth)| recall(found, truth)).collect();
             let count = recalls.len() as f64;

@@ -1,10 +1,12 @@
 //! Searches. Everything but the queries is resolved once for each version of the table, and kept with the handle.
 
+mod any_shard;
 mod calibrate;
 mod depth;
 mod disk_cache;
 mod exact;
 mod filter_inputs;
+mod measure;
 mod output;
 mod pairs;
 mod probe;
@@ -14,6 +16,7 @@ mod selection;
 mod session;
 mod shard;
 mod tasks;
+mod tree;
 
 use std::sync::Arc;
 
@@ -24,6 +27,7 @@ pub use calibrate::{Calibration, calibrate};
 use depth::Depth;
 pub(crate) use disk_cache::DiskCache;
 use icestitch_scan::{Error, Result, only_chunk};
+use measure::ReadAhead;
 pub use pairs::{NearDuplicates, near_duplicates};
 use pq::{Metric, Neighbor};
 pub use queries::Queries;
@@ -109,7 +113,7 @@ impl Search {
         self
     }
 
-    /// About how many candidates the probe of each shard follows. The default was measured at the build to give a recall of 0.95.
+    /// About how many candidates the probe of each shard follows. The default aims at a recall of 0.95.
     pub fn effort(mut self, effort: usize) -> Self {
         self.depth.effort = Some(effort);
         self
@@ -148,7 +152,8 @@ impl Search {
 
     fn run(&self) -> Result<(Vec<RecordBatch>, Arc<Selection>)> {
         let session = session(&self.host)?;
-        let find = || session.find(&self.host, &self.target, &self.queries, self.depth);
+        let ahead = |rows: &[u64]| session.output(&self.host, &self.columns)?.read_ahead(&session, rows);
+        let find = || session.find_and_read(&self.host, &self.target, &self.queries, self.depth, &ahead);
         let (output, (selection, mut found)) = match session.known_output(&self.columns) {
             Some(output) => (output, find()?),
             None => session.overlap(|| session.output(&self.host, &self.columns), find)?,
@@ -159,7 +164,6 @@ impl Search {
 }
 
 impl Session {
-    /// A shard that turns out to be damaged is set aside, and the search starts again without it.
     fn find(
         &self,
         host: &Arc<dyn Host>,
@@ -167,9 +171,21 @@ impl Session {
         queries: &Queries,
         depth: Depth,
     ) -> Result<(Arc<Selection>, Found)> {
+        self.find_and_read(host, target, queries, depth, &|_| Ok(()))
+    }
+
+    /// A shard that turns out to be damaged is set aside, and the search starts again without it.
+    fn find_and_read(
+        &self,
+        host: &Arc<dyn Host>,
+        target: &Target,
+        queries: &Queries,
+        depth: Depth,
+        ahead: ReadAhead,
+    ) -> Result<(Arc<Selection>, Found)> {
         loop {
             let selection = self.selection(host, target)?;
-            match selection.find(host, queries, depth)? {
+            match selection.find(host, self, queries, depth, ahead)? {
                 Some(found) => return Ok((selection, found)),
                 None => self.forget_selections(),
             }

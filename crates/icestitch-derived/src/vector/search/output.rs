@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, Float32Array, Int32Array, RecordBatch};
@@ -22,6 +22,8 @@ const OPEN_FILES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
 const OPENED_AHEAD: usize = 16;
 /// Picking out one row takes about as long as reading this many bytes in order.
 const BYTES_PER_PICK: u64 = 16 << 10;
+/// With more columns, the requests for rows that are not returned cost more than the round trip that is saved.
+const MOST_READ_AHEAD: usize = 4;
 
 pub(super) struct Output {
     pub(super) schema: SchemaRef,
@@ -33,6 +35,10 @@ pub(super) struct Output {
     picked: (AtomicU64, AtomicU64),
     /// The columns by address, once picking has cost as much as reading them whole. `None` if that failed.
     whole: OnceLock<Option<(Vec<ArrayRef>, Lease)>>,
+    /// Only one thread reads them, and the others go on picking.
+    is_reading_whole: AtomicBool,
+    /// The rows that the latest search was about to choose from, by their sorted addresses.
+    ahead: Mutex<Option<(Vec<u64>, Windows)>>,
 }
 
 impl Output {
@@ -55,6 +61,8 @@ impl Output {
             open: Mutex::new(LruCache::new(OPEN_FILES)),
             picked: Default::default(),
             whole: OnceLock::new(),
+            is_reading_whole: AtomicBool::new(false),
+            ahead: Mutex::default(),
         };
         if !session.is_local() && !output.columns.is_empty() && view.files()?.len() <= OPENED_AHEAD {
             // A file that no result lies in must not fail the search.
@@ -111,7 +119,28 @@ impl Output {
         Ok(projection)
     }
 
+    /// Fetches rows of which some are about to be asked for.
+    pub(super) fn read_ahead(&self, session: &Session, addresses: &[u64]) -> Result<()> {
+        let are_light = self.columns.iter().all(|column| !column.arrow().data_type().is_nested());
+        if are_light && (1..=MOST_READ_AHEAD).contains(&self.columns.len()) && self.whole.get().is_none() {
+            let read = self.read(session, addresses)?;
+            *self.ahead.lock() = Some(read);
+        }
+        Ok(())
+    }
+
     fn pick(&self, session: &Session, addresses: &[u64]) -> Result<Vec<(Range<usize>, Vec<ArrayRef>)>> {
+        let has_all = |(held, _): &(Vec<u64>, _)| addresses.iter().all(|address| held.binary_search(address).is_ok());
+        let ahead = self.ahead.lock().take().filter(has_all);
+        let (sorted, windows) = ahead.map_or_else(|| self.read(session, addresses), Ok)?;
+        let picked = windows.pick(addresses.iter().map(|address| sorted.partition_point(|other| other < address)))?;
+        self.picked.0.fetch_add(addresses.len() as u64, Ordering::Relaxed);
+        self.picked.1.fetch_add(picked.iter().map(|(_, columns)| size_of_rows(columns)).sum(), Ordering::Relaxed);
+        Ok(picked)
+    }
+
+    /// The distinct addresses in order, and their rows.
+    fn read(&self, session: &Session, addresses: &[u64]) -> Result<(Vec<u64>, Windows)> {
         let (starts, is_local) = (session.starts()?, session.is_local());
         let file_of = |address: u64| starts.partition_point(|start| *start <= address) - 1;
         let mut sorted = addresses.to_vec();
@@ -126,11 +155,7 @@ impl Output {
             // One stream of a remote file would take a round trip for each row group, so each gets its own.
             if is_local { Ok(vec![read(&rows)?]) } else { Workers::waiting().map(&projection.groups(&rows)?, read) }
         })?;
-        let windows: Windows = parts.into_iter().flatten().flatten().collect();
-        let picked = windows.pick(addresses.iter().map(|address| sorted.partition_point(|other| other < address)))?;
-        self.picked.0.fetch_add(addresses.len() as u64, Ordering::Relaxed);
-        self.picked.1.fetch_add(picked.iter().map(|(_, columns)| size_of_rows(columns)).sum(), Ordering::Relaxed);
-        Ok(picked)
+        Ok((sorted, parts.into_iter().flatten().flatten().collect()))
     }
 
     /// The whole columns, if they are in memory or are now worth reading for `wanted` more rows.
@@ -139,7 +164,10 @@ impl Output {
         if self.whole.get().is_none() && rows > 0 {
             let starts = session.starts()?;
             let bytes = self.picked.1.load(Ordering::Relaxed).div_ceil(rows).saturating_mul(starts[starts.len() - 1]);
-            if (rows + wanted) * BYTES_PER_PICK >= bytes && session.budget.could_hold(bytes) {
+            if (rows + wanted) * BYTES_PER_PICK >= bytes
+                && session.budget.could_hold(bytes)
+                && !self.is_reading_whole.swap(true, Ordering::Relaxed)
+            {
                 // Rows that no search returns, deleted ones too, may fail to read. That must not fail this one.
                 let columns = self.read_whole(session, starts).ok().flatten();
                 let leased =

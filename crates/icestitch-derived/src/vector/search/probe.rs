@@ -9,8 +9,10 @@ use icestitch_storage::pool;
 use pq::{Allowed, CentroidScratch, Neighbor};
 use rayon::prelude::*;
 
+use super::any_shard::AnyShard;
+use super::measure::{ReadAhead, TreeProbe};
 use super::selection::Selection;
-use super::session::OpenIndex;
+use super::session::{OpenIndex, Session};
 use super::shard::{Cold, Reader, Warm};
 use super::{Depth, Found, Queries, SearchMethod, keep_nearest, merge, warn_of_damage};
 use crate::host::Host;
@@ -29,15 +31,15 @@ thread_local! {
 }
 
 /// A shard that is ready for queries.
-struct Ready<'a, R> {
-    number: usize,
-    reader: &'a R,
-    allowed: Option<Allowed<'a>>,
-    count: usize,
+pub(super) struct Ready<'a, R> {
+    pub(super) number: usize,
+    pub(super) reader: &'a R,
+    pub(super) allowed: Option<Allowed<'a>>,
+    pub(super) count: usize,
 }
 
 /// An error, with the shard that it came from and whether that was at hand.
-struct Failure(Error, Option<(usize, bool)>);
+pub(super) struct Failure(pub(super) Error, pub(super) Option<(usize, bool)>);
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -47,7 +49,14 @@ impl From<Error> for Failure {
 
 impl Selection {
     /// `None` says that a shard was found damaged, so the rows must be divided again.
-    pub(super) fn find(&self, host: &Arc<dyn Host>, queries: &Queries, depth: Depth) -> Result<Option<Found>> {
+    pub(super) fn find(
+        &self,
+        host: &Arc<dyn Host>,
+        session: &Session,
+        queries: &Queries,
+        depth: Depth,
+        ahead: ReadAhead,
+    ) -> Result<Option<Found>> {
         let total = self.starts[self.starts.len() - 1] as usize;
         let depth = Depth { k: depth.k.min(total), effort: depth.effort.map(|effort| effort.min(total)), ..depth };
         if queries.is_empty() {
@@ -59,7 +68,9 @@ impl Selection {
             return Ok(Some(found));
         }
         if let Some(index) = &self.index {
-            match self.probe(host, index, queries, depth, &mut found) {
+            let in_trees = self.probe_trees(host, session, index, queries, depth, ahead);
+            let in_trees = in_trees.map(|more| merge(&mut found, more, depth.k));
+            match in_trees.and_then(|()| self.probe(host, index, queries, depth, &mut found)) {
                 Ok(()) => {}
                 Err(Failure(error @ Error::Corrupt { .. }, Some((shard, was_warm)))) => {
                     if index.shards[shard].condemn(was_warm) {
@@ -76,6 +87,30 @@ impl Selection {
         Ok(Some(found))
     }
 
+    fn probe_trees(
+        &self,
+        host: &Arc<dyn Host>,
+        session: &Session,
+        index: &OpenIndex,
+        queries: &Queries,
+        depth: Depth,
+        ahead: ReadAhead,
+    ) -> Result<Found, Failure> {
+        let mut trees = Vec::new();
+        for probed in &self.probed {
+            if let AnyShard::Tree(reader) = &index.shards[probed.shard] {
+                trees.push(Ready {
+                    number: probed.shard,
+                    reader,
+                    allowed: probed.allowed()?,
+                    count: probed.mask.count,
+                });
+            }
+        }
+        let probe = TreeProbe { host, session, selection: self, index, trees: &trees, depth };
+        if trees.is_empty() { Ok(Vec::new()) } else { probe.run(queries, ahead) }
+    }
+
     fn probe(
         &self,
         host: &Arc<dyn Host>,
@@ -87,7 +122,7 @@ impl Selection {
         let (mut warm, mut cold) = (Vec::new(), Vec::new());
         for probed in &self.probed {
             let (number, allowed, count) = (probed.shard, probed.allowed()?, probed.mask.count);
-            let shard = &index.shards[number];
+            let Some(shard) = index.shards[number].file() else { continue };
             shard.expect_cold(if depth.trial.is_some() { 0 } else { queries.len() });
             let reader = match depth.trial {
                 Some((SearchMethod::Lists, _)) => shard.cold().map(Reader::Cold),
@@ -143,8 +178,10 @@ impl Selection {
     ) -> Result<(), Failure> {
         SCRATCH.with_borrow_mut(|(for_graph, for_lists)| {
             for Ready { number, reader, allowed, count } in shards {
-                let (balls, path) = (&index.coverage.routing.shards[*number].balls, &index.shards[*number].path);
-                if nearest.get(k - 1).is_some_and(|last| balls.lower_bound(self.metric, query) > last.distance) {
+                let (balls, path) = (&index.coverage.routing.shards[*number].balls, index.shards[*number].path());
+                if nearest.get(k - 1).is_some_and(|last| {
+                    balls.as_ref().is_some_and(|balls| balls.lower_bound(self.metric, query) > last.distance)
+                }) {
                     continue;
                 }
                 let effort = depth.fixed_effort(index, Reader::Warm(reader));
@@ -164,11 +201,15 @@ impl Selection {
         })
     }
 
-    /// Trades a row's number in its shard for its address.
     #[inline]
     fn in_table(&self, index: &OpenIndex, shard: usize, hit: &Neighbor) -> Neighbor {
-        let (file, position) = index.coverage.locate(shard, hit.id);
-        Neighbor { id: self.starts[file] + position, distance: hit.distance }
+        Neighbor { id: self.address(index, shard, hit.id), distance: hit.distance }
+    }
+
+    #[inline]
+    pub(super) fn address(&self, index: &OpenIndex, shard: usize, row: u64) -> u64 {
+        let (file, position) = index.coverage.locate(shard, row);
+        self.starts[file] + position
     }
 }
 

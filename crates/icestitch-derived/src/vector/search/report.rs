@@ -70,14 +70,15 @@ impl Search {
         for (index, probed) in selection.index.iter().flat_map(|index| selection.probed.iter().map(move |p| (index, p)))
         {
             let (shard, passing) = (&index.shards[probed.shard], probed.mask.count);
-            let reader = shard.reader()?;
-            let method = match reader {
-                Reader::Warm(Warm::Graph(_)) if passing <= MOST_MEASURED => SearchMethod::Exact,
-                Reader::Warm(Warm::Graph(_)) => SearchMethod::Graph,
-                Reader::Warm(Warm::Lists(_)) | Reader::Cold(_) => SearchMethod::Lists,
+            let method = match shard.file().map(|shard| shard.reader()).transpose()? {
+                Some(Reader::Warm(Warm::Graph(_))) if passing <= MOST_MEASURED => SearchMethod::Exact,
+                Some(Reader::Warm(Warm::Graph(_))) => SearchMethod::Graph,
+                _ => SearchMethod::Lists,
             };
-            let (files, rows) = (index.coverage.routing.shards[probed.shard].files(), shard.rows as u64);
-            let effort = (method != SearchMethod::Exact).then(|| self.depth.starting_effort(index, reader));
+            let entry = &index.coverage.routing.shards[probed.shard];
+            let (files, rows) = (entry.files(), entry.rows as u64);
+            let effort =
+                (method != SearchMethod::Exact).then(|| self.depth.starting_effort(index, shard)).transpose()?;
             steps.push(SearchStep { method, shard: Some(probed.shard), files, rows, passing: passing as u64, effort });
         }
         let scan = &selection.scan;

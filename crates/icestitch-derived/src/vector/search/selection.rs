@@ -224,10 +224,9 @@ fn divide(index: &OpenIndex, target: &Target, passing: &[Rows]) -> (Vec<Probed>,
     let (mut probed, mut passed_over) = (Vec::new(), Vec::new());
     for (number, shard) in index.shards.iter().enumerate().filter(|(number, _)| target.has_shard(*number)) {
         let mask = index.coverage.mask(number, passing);
-        let are_few = shard.are_few(mask.count);
         match mask.count {
             0 => {}
-            _ if shard.is_damaged() || are_few && !shard.has_warm_graph() => passed_over.push(number),
+            _ if shard.is_passed_over(mask.count) => passed_over.push(number),
             _ => probed.push(Probed { shard: number, mask }),
         }
     }

@@ -10,10 +10,10 @@ use icestitch_storage::io_pool;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use super::any_shard::AnyShard;
 use super::filter_inputs::FilterInputs;
 use super::output::Output;
 use super::selection::{Selection, Target};
-use super::shard::Shard;
 use crate::artifact::Entry;
 use crate::host::{Host, View};
 use crate::task::Planned;
@@ -32,12 +32,15 @@ pub(crate) struct Searches {
     /// The version that tasks were last run on.
     planned: Mutex<Option<(Planned, Arc<Session>)>>,
     /// By field. A new version mostly has the same shards, which then stay open.
-    shards: Mutex<HashMap<i32, Vec<Arc<Shard>>>>,
+    shards: Mutex<HashMap<i32, Vec<AnyShard>>>,
 }
 
 impl Searches {
     pub(super) fn has_open_shard(&self, column: &Column) -> bool {
-        self.shards.lock().get(&column.id()).is_some_and(|shards| shards.iter().any(|shard| shard.is_open()))
+        self.shards
+            .lock()
+            .get(&column.id())
+            .is_some_and(|shards| shards.iter().any(|shard| shard.file().is_none_or(|shard| shard.is_open())))
     }
 
     /// Whether this handle has met damage in the shard at `path`.
@@ -45,7 +48,7 @@ impl Searches {
         let known = self.shards.lock();
         known
             .get(&column.id())
-            .is_some_and(|shards| shards.iter().any(|shard| shard.path == path && shard.has_failed()))
+            .is_some_and(|shards| shards.iter().any(|shard| shard.path() == path && shard.has_failed()))
     }
 }
 
@@ -62,7 +65,7 @@ pub(super) struct Session {
 
 pub(super) struct OpenIndex {
     pub(super) coverage: Coverage,
-    pub(super) shards: Vec<Arc<Shard>>,
+    pub(super) shards: Vec<AnyShard>,
     /// For each file, the positions that no shard speaks for.
     pub(super) unseen: Vec<Rows>,
 }
@@ -72,7 +75,7 @@ impl OpenIndex {
     ///
     /// A remote shard stays closed if so few rows are `expected` to pass that it would not be probed.
     pub(super) fn open_shards(&self, expected: Option<usize>) {
-        let closed: Vec<_> = self.shards.iter().filter(|shard| !shard.is_open()).collect();
+        let closed: Vec<_> = self.shards.iter().filter_map(AnyShard::file).filter(|shard| !shard.is_open()).collect();
         let _ = Workers::waiting().map(&closed, |shard| match expected.is_some_and(|rows| shard.are_few(rows)) {
             true => Ok(shard.open_here().is_ok()),
             false => Ok(shard.reader().is_ok()),
@@ -155,10 +158,10 @@ impl Session {
             let mut known = searches.shards.lock();
             let known_here = known.entry(column.id()).or_default();
             let shards = routing.shards.iter().map(|shard| {
-                let open = known_here.iter().find(|open| open.path == shard.part.path).cloned();
-                open.unwrap_or_else(|| Shard::new(&self.view, shard, (metric, routing.dimension), !is_exclusive))
+                let open = known_here.iter().find(|open| open.path() == shard.part.path).cloned();
+                open.map_or_else(|| AnyShard::new(&self.view, shard, (metric, routing.dimension), !is_exclusive), Ok)
             });
-            let shards: Vec<Arc<Shard>> = shards.collect();
+            let shards: Vec<AnyShard> = shards.collect::<Result<_>>()?;
             known_here.clone_from(&shards);
             drop(known);
             let coverage = Coverage::new(&self.view, column, routing)?;

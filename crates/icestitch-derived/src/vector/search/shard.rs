@@ -15,14 +15,15 @@ use crate::artifact::Span;
 use crate::host::View;
 use crate::vector::ShardEntry;
 use crate::vector::errors::{graph_error, pq_error};
+use crate::vector::index::ShardBlobs;
 
 /// A process that asks fewer queries than this never downloads a shard, nor reads a local one in huge pages.
-const QUERIES_BEFORE_WARMING: usize = 16;
+pub(super) const QUERIES_BEFORE_WARMING: usize = 16;
 /// About what a cold query costs, in bytes of a download that takes as long.
 const COLD_QUERY_BYTES: u64 = 2 << 20;
 /// Lists are read whole however few of their rows pass. With fewer than one in this many, reading those costs less.
 const LISTS_ONE_IN: usize = 500;
-const FEWEST_FOR_LISTS: usize = 64;
+pub(super) const FEWEST_FOR_LISTS: usize = 64;
 
 pub(super) struct Shard {
     pub(super) path: String,
@@ -68,16 +69,22 @@ pub(super) enum Reader<'a> {
 
 impl Shard {
     /// Reads nothing yet.
-    pub(super) fn new(view: &View, entry: &ShardEntry, shape: (Metric, usize), warms_itself: bool) -> Arc<Self> {
+    pub(super) fn new(
+        view: &View,
+        entry: &ShardEntry,
+        blobs: ShardBlobs,
+        shape: (Metric, usize),
+        warms_itself: bool,
+    ) -> Arc<Self> {
         Arc::new(Self {
             path: entry.part.path.clone(),
             rows: entry.rows,
             storage: view.storage().clone(),
             cache: DiskCache::configured(view.location()),
             shape,
-            lists: entry.lists,
-            lists_head: entry.lists_head,
-            graph: entry.graph,
+            lists: blobs.lists,
+            lists_head: blobs.lists_head,
+            graph: blobs.graph,
             warms_itself,
             warm: OnceLock::new(),
             warm_queries: AtomicUsize::new(0),

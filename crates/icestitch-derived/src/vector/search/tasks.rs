@@ -11,11 +11,13 @@ use super::selection::{Scope, Target};
 use super::session::{Session, planned_session, session};
 use super::{Depth, Queries, Search, drop_beyond, merge};
 use crate::host::Host;
-use crate::task::{Planned, TaskId, one_for_each};
+use crate::task::{Planned, TaskId, foreign_task, one_for_each};
 use crate::vector::vector_column;
 
 /// About the rows that one task scans.
 const ROWS_PER_TASK: u64 = 1 << 20;
+/// A tree's cells are dealt to at most this many tasks.
+const TASKS_PER_TREE: usize = 16;
 
 /// A search that is bound to one version of the table and divided into tasks.
 pub struct SearchPlan {
@@ -37,6 +39,8 @@ pub struct SearchTask {
     metric: String,
     depth: Depth,
     scope: Scope,
+    /// The numbers of its queries, unless it takes all. A tree has several tasks, and each query goes to that of its nearest cell.
+    queries: Option<Vec<usize>>,
 }
 
 /// The rows that a [`SearchTask`] found.
@@ -58,18 +62,31 @@ impl Search {
         let (metric, index) = session.route(host, &self.target, &vector_column(view, column)?)?;
         self.queries.check(metric, column, None)?;
 
-        let mut scopes: Vec<Scope> =
-            (0..index.as_ref().map_or(0, |index| index.shards.len())).map(Scope::Shard).collect();
+        let mut scopes = Vec::new();
+        for (number, shard) in index.iter().flat_map(|index| &index.coverage.routing.shards).enumerate() {
+            let Some(tree) = shard.tree.as_ref().filter(|tree| tree.cell_files() > 1 && !self.queries.is_empty())
+            else {
+                scopes.push((Scope::Shard(number), None));
+                continue;
+            };
+            self.queries.check(metric, column, Some(tree.root.0.dimension()))?;
+            let mut shares = vec![Vec::new(); tree.cell_files().min(TASKS_PER_TREE)];
+            for (at, query) in self.queries.iter().enumerate() {
+                let share = tree.root.0.nearest_cell(query).map_err(Error::argument)? * shares.len() / tree.cells.len();
+                shares[share].push(at);
+            }
+            scopes.extend(shares.into_iter().map(|share| (Scope::Shard(number), Some(share))));
+        }
         let (files, mut first, mut rows) = (view.files()?, 0, 0);
         for (number, file) in files.iter().enumerate() {
             rows += index.as_ref().map_or(file.rows(), |index| index.unseen[number].count());
             if rows >= ROWS_PER_TASK || rows > 0 && number + 1 == files.len() {
-                scopes.push(Scope::Files(first..number + 1));
+                scopes.push((Scope::Files(first..number + 1), None));
                 (first, rows) = (number + 1, 0);
             }
         }
         let (plan, planned) = (random_id(), host.plan_on(&**view)?);
-        let task = |(number, scope)| SearchTask {
+        let task = |(number, (scope, queries))| SearchTask {
             planned: planned.clone(),
             id: TaskId::new(plan, number),
             column: column.clone(),
@@ -78,6 +95,7 @@ impl Search {
             metric: metric.to_string(),
             depth: self.depth,
             scope,
+            queries,
         };
         let tasks = scopes.into_iter().enumerate().map(task).collect();
         Ok(SearchPlan { search: self, session, tasks })
@@ -90,7 +108,19 @@ pub fn run_search_task(host: &Arc<dyn Host>, task: &SearchTask, queries: &Querie
     let SearchTask { id, column, filter, exact, metric, depth, scope, .. } = task.clone();
     let metric = Some(metric.parse().map_err(|error: pq::Error| Error::argument(error))?);
     let target = Target { column, filter, exact, metric, scope: Some(scope) };
-    let (_, found) = session.find(host, &target, queries, depth)?;
+    let found = match &task.queries {
+        None => session.find(host, &target, queries, depth)?.1,
+        Some(numbers) => {
+            let (all, mut found) = (Vec::from_iter(queries.iter()), vec![Vec::new(); queries.len()]);
+            let own = numbers.iter().map(|number| all.get(*number).copied().ok_or_else(foreign_task));
+            let own = Queries::matrix(own.collect::<Result<Vec<_>>>()?.concat(), queries.dimension)?;
+            if !own.is_empty() {
+                let nearest = session.find(host, &target, &own, depth)?.1;
+                numbers.iter().zip(nearest).for_each(|(number, nearest)| found[*number] = nearest);
+            }
+            found
+        }
+    };
     let encode = |nearest: &Vec<Neighbor>| nearest.iter().map(|hit| (hit.id, hit.distance.to_bits())).collect();
     Ok(SearchTaskOutput { id, nearest: found.iter().map(encode).collect() })
 }

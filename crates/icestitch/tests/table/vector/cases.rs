@@ -16,6 +16,11 @@ pub(super) fn refusal<T>(outcome: icestitch::Result<T>) -> String {
     }
 }
 
+/// The lowest limit that a build accepts.
+pub(super) fn least_memory(model: &Model, options: IndexOptions) -> u64 {
+    refusal(model.table.create_index("emb", options.memory_limit(1))).rsplit(' ').next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn every_kind_and_metric_reaches_its_recall_by_default() {
     let mut model = Model::new(vectors(0..3000, 12), 12, files_of(1000));
@@ -167,9 +172,8 @@ fn another_metric_than_the_index_has_is_exact_with_a_warning() {
 #[test]
 fn a_memory_limit_makes_shards_that_cut_through_files() {
     let model = Model::new(vectors(0..6000, 32), 32, files_of(4000));
-    let message = refusal(model.table.create_index("emb", IndexOptions::default().memory_limit(1)));
-    let least: u64 = message.rsplit(' ').next().unwrap().parse().unwrap();
-    model.table.create_index("emb", IndexOptions::default().memory_limit(least * 3 / 2)).unwrap();
+    let graphs = IndexOptions::default().kind(IndexKind::Vamana);
+    model.table.create_index("emb", graphs.memory_limit(least_memory(&model, graphs) * 3 / 2)).unwrap();
     let index = model.table.indexes().unwrap().remove(0);
     assert!(index.shards > 2 && (index.rows, index.unindexed_rows) == (6000, 0), "{index:?}");
     model.check();

@@ -5,4 +5,5 @@ mod history;
 mod lengths;
 mod model;
 mod moves;
+mod trees;
 mod upkeep;

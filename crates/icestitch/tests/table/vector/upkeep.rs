@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use super::model::{FULL_EFFORT, Model, vectors};
 use crate::support::{NAME, files_of};
 
-fn through_json<T: Serialize + DeserializeOwned>(value: &T) -> T {
+pub(super) fn through_json<T: Serialize + DeserializeOwned>(value: &T) -> T {
     serde_json::from_str(&serde_json::to_string(value).unwrap()).unwrap()
 }
 
 /// Its shards, and its live, dead and unindexed rows.
-fn standing(table: &Table) -> (usize, u64, u64, u64) {
+pub(super) fn standing(table: &Table) -> (usize, u64, u64, u64) {
     let index = table.indexes().unwrap().remove(0);
     (index.shards, index.rows, index.dead_rows, index.unindexed_rows)
 }

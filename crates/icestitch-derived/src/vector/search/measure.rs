@@ -1,0 +1,124 @@
+//! Runs queries against trees. Their codes name candidates, which are then measured on the table's own vectors.
+
+use std::sync::Arc;
+
+use icestitch_scan::{Error, Result, Workers};
+use parking_lot::Mutex;
+use pq::{Candidate, Neighbor};
+
+use super::output::Output;
+use super::probe::{Failure, Ready};
+use super::selection::Selection;
+use super::session::{OpenIndex, Session};
+use super::tree::OpenTree;
+use super::{Depth, Found, Queries, keep_nearest};
+use crate::host::Host;
+use crate::vector::lists::Lists;
+
+/// The elements of the vectors that one thread holds at a time.
+const MEASURED_AT_ONCE: usize = 4 << 20;
+const QUERIES_PER_UNIT: usize = 32;
+
+/// Is told of the rows that a search may return, so that their columns arrive together with their vectors.
+pub(super) type ReadAhead<'a> = &'a (dyn Fn(&[u64]) -> Result<()> + Sync);
+
+/// A row's address, the query that it may be near, and the shard that said so.
+type Pair = (u64, usize, usize);
+
+pub(super) struct TreeProbe<'a> {
+    pub(super) host: &'a Arc<dyn Host>,
+    pub(super) session: &'a Session,
+    pub(super) selection: &'a Selection,
+    pub(super) index: &'a OpenIndex,
+    pub(super) trees: &'a [Ready<'a, Arc<OpenTree>>],
+    pub(super) depth: Depth,
+}
+
+impl TreeProbe<'_> {
+    pub(super) fn run(&self, queries: &Queries, ahead: ReadAhead) -> Result<Found, Failure> {
+        let (all, is_local) = (Vec::from_iter(queries.iter()), self.session.is_local());
+        let alone = Workers { width: 1, ..Workers::computing() };
+        let (outer, inner) = if is_local { (Workers::computing(), alone) } else { (alone, Workers::waiting()) };
+        let candidates = self.depth.k.max(self.depth.tree_effort(self.index).unwrap_or(0));
+        let per_unit = (MEASURED_AT_ONCE / queries.dimension / candidates).min(all.len().div_ceil(outer.width));
+        let units: Vec<&[&[f32]]> = all.chunks(per_unit.clamp(1, QUERIES_PER_UNIT)).collect();
+        let (name, culprit) = (Some(vec![self.selection.column.name().to_owned()]), Mutex::new(None));
+        let blame = |shard: usize, error: Error| {
+            *culprit.lock() = Some((shard, error));
+            Error::Cancelled
+        };
+        let found = outer.map(&units, |unit| {
+            if self.host.observer().cancelled() {
+                return Err(Error::Cancelled);
+            }
+            let numbered: Vec<_> = unit.iter().enumerate().collect();
+            let find = || inner.map(&numbered, |(number, query)| self.candidates(*number, query, &blame));
+            let (vectors, pairs) = self.session.overlap(|| self.session.output(self.host, &name), find)?;
+            let (pairs, mut found) = (pairs.concat(), vec![Vec::new(); unit.len()]);
+            let slices = pairs.chunks(MEASURED_AT_ONCE.div_ceil(queries.dimension));
+            let reads_ahead = !is_local && units.len() == 1 && slices.len() == 1;
+            for pairs in slices {
+                let addresses: Vec<u64> = pairs.iter().map(|pair| pair.0).collect();
+                let measure = || self.measure(&vectors, unit, pairs, &addresses, &blame);
+                // Rows that the search does not return may fail to read, and that must not fail it.
+                let hits = if reads_ahead {
+                    self.session.overlap(|| Ok(ahead(&addresses).is_ok()), measure)?.1
+                } else {
+                    measure()?
+                };
+                found.iter_mut().zip(hits).for_each(|(nearest, hits)| keep_nearest(nearest, hits, self.depth.k));
+            }
+            Ok(found)
+        });
+        for tree in self.trees.iter().filter(|_| self.depth.trial.is_none()) {
+            tree.reader.count_queries(all.len());
+        }
+        match culprit.into_inner() {
+            Some((shard, error)) => Err(Failure(error, Some((shard, false)))),
+            None => Ok(found?.concat()),
+        }
+    }
+
+    fn candidates(
+        &self,
+        number: usize,
+        query: &[f32],
+        blame: &(impl Fn(usize, Error) -> Error + Sync),
+    ) -> Result<Vec<Pair>> {
+        let (k, effort) = (self.depth.k, self.depth.tree_effort(self.index));
+        let search = |Ready { number, reader: tree, allowed, .. }: &Ready<Arc<OpenTree>>| {
+            let search = tree.root.search(query, tree.rows, k).effort(effort).allowed(*allowed);
+            let found = search.run(&***tree).map_err(|fault| blame(*number, tree.error(fault)))?;
+            Ok(Vec::from_iter(found.into_iter().map(|candidate| (candidate, *number))))
+        };
+        let width = if self.session.is_local() { 1 } else { self.trees.len() };
+        let mut found = Workers { width, ..Workers::waiting() }.map(self.trees, search)?.concat();
+        Candidate::keep_likely(&mut found, k, |(candidate, _)| *candidate);
+        let pair = |(candidate, shard): (Candidate, usize)| {
+            (self.selection.address(self.index, shard, candidate.row.into()), number, shard)
+        };
+        Ok(found.into_iter().map(pair).collect())
+    }
+
+    fn measure(
+        &self,
+        vectors: &Output,
+        queries: &[&[f32]],
+        pairs: &[Pair],
+        addresses: &[u64],
+        blame: &impl Fn(usize, Error) -> Error,
+    ) -> Result<Found> {
+        let (metric, mut found) = (self.selection.metric, vec![Vec::new(); queries.len()]);
+        for (range, columns) in vectors.values(self.session, addresses)? {
+            for (&(id, query, shard), vector) in pairs[range].iter().zip(Lists::new(&columns[0])?.iter()) {
+                let vector = vector.filter(|vector| vector.len() == queries[query].len() && metric.accepts(vector));
+                let stray = || {
+                    blame(shard, Error::corrupt(self.index.shards[shard].path(), "it maps a row that has no vector"))
+                };
+                found[query]
+                    .push(Neighbor { id, distance: metric.distance(queries[query], vector.ok_or_else(stray)?) });
+            }
+        }
+        Ok(found)
+    }
+}
