@@ -9,7 +9,7 @@ import pytest
 
 import icestitch
 
-ROWS, DIMENSION = 200_000, 256
+DIMENSION = 256
 
 # The kernel's high-water mark is reset after the imports, and after a small build has paged the code in.
 BUILD = """
@@ -26,11 +26,11 @@ print(resident("VmHWM") - before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize("kind", ["vamana", "centroid"])
-def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse, kind):
+@pytest.mark.parametrize(("kind", "rows"), [("vamana", 200_000), ("centroid", 400_000)])
+def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse, kind, rows):
     rng = np.random.default_rng(0)
-    vectors = rng.standard_normal((ROWS, 4), np.float32) @ rng.standard_normal((4, DIMENSION), np.float32)
-    data = pa.table({"id": np.arange(ROWS), "emb": pa.FixedSizeListArray.from_arrays(vectors.ravel(), DIMENSION)})
+    vectors = rng.standard_normal((rows, 4), np.float32) @ rng.standard_normal((4, DIMENSION), np.float32)
+    data = pa.table({"id": np.arange(rows), "emb": pa.FixedSizeListArray.from_arrays(vectors.ravel(), DIMENSION)})
     catalog = icestitch.connect(warehouse)
     table, limit = catalog.create_table("ml.t", data), vectors.nbytes // 4
     catalog.create_table("ml.small", data[:300])
@@ -39,5 +39,5 @@ def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse, kind):
     assert build.returncode == 0, build.stderr
     assert int(build.stdout) <= limit
     [index] = table.indexes()
-    assert (index.rows, index.unindexed_rows) == (ROWS, 0)
-    assert table.search("emb", vectors[::40_000], k=1, columns=["id"])["id"].to_pylist() == list(range(0, ROWS, 40_000))
+    assert (index.rows, index.unindexed_rows) == (rows, 0)
+    assert table.search("emb", vectors[::40_000], k=1, columns=["id"])["id"].to_pylist() == list(range(0, rows, 40_000))

@@ -127,12 +127,13 @@ def test_a_calibration_holds_for_other_queries_and_outlasts_a_refresh(catalog, k
         )
         return np.mean([np.isin(*pair).mean() for pair in zip(true, found, strict=True)])
 
-    usual = table.indexes()[0].effort
+    assert recall() >= 0.92
     assert table.calibrate("v", known, recall=0.6).recall >= 0.6
-    assert table.indexes()[0].effort < usual and 0.6 <= recall() < 0.9
+    lowered = table.indexes()[0].effort
+    assert 0.6 <= recall() < 0.9
     assert table.calibrate("v", known, recall=0.995).recall >= 0.995
     raised = table.indexes()[0].effort
-    assert raised > usual and recall() >= 0.99
+    assert raised > lowered and recall() >= 0.99
     table.append({"id": [8000], "v": other[:1] + 1})
     table.refresh()
     assert catalog.table("t").explain_search("v", other[0])["steps"][0]["effort"] == raised

@@ -70,7 +70,9 @@ impl<'a> Search<'a> {
         let k = k.min(count);
         let default = Efforts(head.header.efforts).at(k).max(k);
         let (settles, effort) = (effort.is_none() && k > 0, effort.unwrap_or(default).max(k));
-        let wanted = (Efforts(head.header.scanned).at(k) as f64 * effort as f64 / default as f64).max(effort as f64);
+        // A first round that holds the watched rows of a query like the data spares it a second.
+        let scanned = Efforts(head.header.scanned).at(if settles { k.max(WATCHED) } else { k });
+        let wanted = (scanned as f64 * effort as f64 / default as f64).max(effort as f64);
         // The k nearest of a share of the rows lie as far out as the k / share nearest of all.
         let share = count.max(1) as f64 / rows.max(1) as f64;
         let first_round = (wanted / share.powf(0.75)).max(2.0 * effort as f64 / share - effort as f64);

@@ -18,15 +18,18 @@ const ROWS_AT_ONCE: usize = 256;
 pub struct Bins<'a> {
     tree: &'a Tree,
     centres: Centres,
-    bins: Vec<Vec<u8>>,
-    rows: u32,
+    /// All in one buffer. A growing buffer for each cell would leave the allocator several times their size.
+    records: Vec<u8>,
+    /// The rows of each cell.
+    members: Vec<Vec<u32>>,
 }
 
 impl<'a> Bins<'a> {
-    /// Makes an empty bin for each cell.
-    pub fn new(tree: &'a Tree) -> Self {
+    /// Makes an empty bin for each cell, with room for `rows` in all.
+    pub fn new(tree: &'a Tree, rows: usize) -> Self {
         let centres = Centres::new(tree.centroids.chunks(tree.width()));
-        Self { tree, centres, bins: vec![Vec::new(); tree.cells()], rows: 0 }
+        let records = Vec::with_capacity(rows * Self::record_len(tree.dimension()));
+        Self { tree, centres, records, members: vec![Vec::new(); tree.cells()] }
     }
 
     /// The bytes that each vector of `dimension` elements takes in a bin.
@@ -38,10 +41,12 @@ impl<'a> Bins<'a> {
     pub fn add(&mut self, vectors: &[f32]) -> Result<(), Error> {
         let (tree, kernel) = (self.tree, Kernel::current());
         let (rows, len) = (tree.metric().check_vectors(vectors, tree.dimension())?, Self::record_len(tree.dimension()));
-        if self.rows as usize + rows > crate::MAX_ROWS {
-            return Err(Error::TooManyRows { rows: self.rows as usize + rows });
+        let first = self.records.len() / len;
+        if first + rows > crate::MAX_ROWS {
+            return Err(Error::TooManyRows { rows: first + rows });
         }
-        let (mut records, mut cells) = (vec![0; rows * len], vec![0; rows]);
+        self.records.resize((first + rows) * len, 0);
+        let (records, mut cells) = (&mut self.records[first * len..], vec![0; rows]);
         let batches = vectors.par_chunks(ROWS_AT_ONCE * tree.dimension()).zip(cells.par_chunks_mut(ROWS_AT_ONCE));
         batches.zip(records.par_chunks_mut(ROWS_AT_ONCE * len)).for_each(|((vectors, cells), records)| {
             let mut points = tree.points(vectors);
@@ -55,17 +60,20 @@ impl<'a> Bins<'a> {
                 round_to_shorts(kernel, point, step.recip(), &mut record[8..]);
             }
         });
-        for (record, cell) in records.chunks_mut(len).zip(&cells) {
-            record[..4].copy_from_slice(&self.rows.to_le_bytes());
-            self.bins[*cell as usize].extend_from_slice(record);
-            self.rows += 1;
+        for (row, (record, cell)) in (first as u32..).zip(records.chunks_mut(len).zip(cells)) {
+            record[..4].copy_from_slice(&row.to_le_bytes());
+            self.members[cell as usize].push(row);
         }
         Ok(())
     }
 
     /// The bytes of each cell's bin, for [`Tree::encode`] of the same release. They have no checksum.
-    pub fn finish(self) -> Vec<Vec<u8>> {
-        self.bins
+    pub fn finish(self) -> impl Iterator<Item = Vec<u8>> + use<> {
+        let (records, len) = (self.records, Self::record_len(self.tree.dimension()));
+        let gather = move |rows: Vec<u32>| {
+            rows.into_iter().map(|row| &records[row as usize * len..][..len]).collect::<Vec<_>>().concat()
+        };
+        self.members.into_iter().map(gather)
     }
 }
 

@@ -18,8 +18,8 @@ const ROWS_AT_ONCE: usize = 256;
 impl Tree {
     /// An upper estimate of the bytes that [`encode`](Self::encode) takes for each row, with its bins and its blob.
     pub fn encoding_memory(dimension: usize) -> usize {
-        // The bins, the training sample of up to half the rows, and the codes.
-        5 * super::Rotation::width_for(dimension) + 128
+        // The records, their copy in the cell's bin, the training sample of up to half the rows, and the codes.
+        7 * super::Rotation::width_for(dimension) + 128
     }
 
     /// Makes the blob of a cell, on the current Rayon pool. Each bin comes with the number that its row 0 has in the tree.

@@ -43,9 +43,9 @@ struct Header {
 /// ```
 /// # let vectors: Vec<f32> = (0..8_000).map(|i| (i as f32 * 0.37).sin() * i as f32).collect();
 /// let tree = pq::Tree::train(&vectors, 8, pq::Metric::L2, 1000, 0)?;
-/// let mut bins = pq::Bins::new(&tree);
+/// let mut bins = pq::Bins::new(&tree, 1000);
 /// bins.add(&vectors)?;
-/// let cells = bins.finish().into_iter().enumerate().map(|(cell, bin)| tree.encode(cell, &[(0, &bin)], 0));
+/// let cells = bins.finish().enumerate().map(|(cell, bin)| tree.encode(cell, &[(0, &bin)], 0));
 /// let cells = cells.map(|blob| pq::Cell::with_blob(blob?)).collect::<Result<Vec<_>, _>>()?;
 ///
 /// // The caller measures the candidates on its own copy of the vectors.

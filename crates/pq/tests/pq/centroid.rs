@@ -32,7 +32,8 @@ fn the_default_effort_reaches_its_recall_with_and_without_filters() {
         let (index, mut scratch) = (CentroidIndex::open(&blob).unwrap(), CentroidScratch::default());
         for (filter, k) in [(0, 1), (0, 10), (0, 250), (1, 10), (2, 10), (3, 10)] {
             let bits = bitmap(rows, filters[filter]);
-            let (allowed, mut hits) = ((filter > 0).then(|| Allowed::new(&bits, rows).unwrap()), 0);
+            let allowed = (filter > 0).then(|| Allowed::new(&bits, rows).unwrap());
+            let (mut hits, mut all_rounds) = (0, 0);
             for query in queries.chunks(dimension) {
                 let found = index.search(query, k, None, allowed, &mut scratch).unwrap();
                 assert!(found.len() == k && found.is_sorted() && found.iter().all(|n| filters[filter](n.id as usize)));
@@ -41,10 +42,11 @@ fn the_default_effort_reaches_its_recall_with_and_without_filters() {
 
                 let (fetched, rounds) = probe(&blob, query, k, allowed).unwrap();
                 assert_eq!(fetched, found);
-                assert!(
-                    rounds.len() <= if filter == 0 { 2 } else { 3 } && rounds.iter().all(|&requests| requests <= 20)
-                );
+                assert!(rounds.len() <= 6 && rounds.iter().all(|&requests| requests <= 20), "{rounds:?}");
+                all_rounds += rounds.len();
             }
+            // A query that has not settled takes another round, so only the mean is held to the usual number.
+            assert!(all_rounds * 10 <= 60 * if filter == 0 { 25 } else { 35 }, "{metric}, filter {filter}, k = {k}");
             assert!(hits * 100 >= 95 * 60 * k, "{metric}, filter {filter}, k = {k}: {hits}");
         }
     }

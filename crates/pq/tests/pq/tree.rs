@@ -24,9 +24,9 @@ impl Built {
         let tree = Tree::train(&sample.concat(), dimension, metric, rows, 0).unwrap();
         let tree = Tree::from_bytes(&tree.to_bytes()).unwrap();
         let [first, second] = <[_; 2]>::from(vectors.split_at(rows / 2 * dimension)).map(|half| {
-            let mut bins = Bins::new(&tree);
+            let mut bins = Bins::new(&tree, 0);
             bins.add(half).unwrap();
-            bins.finish()
+            bins.finish().collect::<Vec<_>>()
         });
         let encode =
             |cell: usize| tree.encode(cell, &[(0, &first[cell]), (rows as u32 / 2, &second[cell])], 0).unwrap();

@@ -15,6 +15,8 @@ const FEWEST_ROWS: usize = 256;
 const RESERVE_ONE_IN: u64 = 4;
 /// The allocator holds on to about this much, however small the shards are. Low limits set up to half aside for it.
 const LEAST_RESERVE: u64 = 24 << 20;
+/// The same for a tree, whose buffers of many sizes each take a huge page. Low limits set up to three quarters aside.
+const LEAST_TREE_RESERVE: u64 = 40 << 20;
 /// The most that one task of a tree sorts into bins, or takes from them.
 const BIN_BYTES: u64 = 256 << 20;
 
@@ -27,11 +29,14 @@ impl IndexOptions {
         // The estimates count the threads of the pool that they are called on.
         let building =
             pool().install(|| pq::centroid_build_memory(rows, dimension).max(vamana::build_memory(rows, dimension)));
-        let used = match self.kind {
-            IndexKind::Vamana => building + (rows * (4 * dimension + 40)) as u64,
-            _ => (rows * pq::Tree::encoding_memory(dimension)) as u64,
+        let graph = building + (rows * (4 * dimension + 40)) as u64;
+        // The first stage holds less than the second, but for the pages of the vectors that it has mapped.
+        let tree = (rows * (pq::Tree::encoding_memory(dimension) + 2 * dimension)) as u64;
+        let (used, least_reserve) = match self.kind {
+            IndexKind::Vamana => (graph, graph.min(LEAST_RESERVE)),
+            _ => (tree, (3 * tree).min(LEAST_TREE_RESERVE)),
         };
-        used + (used / (RESERVE_ONE_IN - 1)).max(used.min(LEAST_RESERVE))
+        used + (used / (RESERVE_ONE_IN - 1)).max(least_reserve)
     }
 
     pub(super) fn rows_per_shard(&self, dimension: usize) -> Result<usize> {

@@ -49,7 +49,7 @@ pub(super) struct Encoded {
 }
 
 /// The bins of each cell, and the digests of all their vectors.
-type Sorted = (Vec<Vec<u8>>, Vec<[u8; 16]>);
+type Sorted<'a> = (Bins<'a>, Vec<[u8; 16]>);
 
 fn failed(error: pq::Error) -> Error {
     pq_error("the new tree", error)
@@ -71,14 +71,15 @@ impl Source<'_> {
         Tree::from_bytes(&read_spans(self.view.storage(), path, &[*span])?[0]).map_err(|error| pq_error(path, error))
     }
 
-    fn sort(&self, tree: &Tree, share: &[(usize, Rows)], progress: &Progress) -> Result<(Places, Sorted)> {
-        let (mut bins, mut digests) = (Bins::new(tree), Vec::new());
+    fn sort<'a>(&self, tree: &'a Tree, share: &[(usize, Rows)], progress: &Progress) -> Result<(Places, Sorted<'a>)> {
+        let rows = share.iter().map(|(_, rows)| rows.count()).sum::<u64>() as usize;
+        let (mut bins, mut digests) = (Bins::new(tree, rows), Vec::with_capacity(rows));
         let places = self.read(share, |vectors| {
             pool().install(|| digests.par_extend(vectors.par_chunks(self.dimension).map(digest)));
             pool().install(|| bins.add(vectors)).map_err(failed)?;
             progress.advance(0)
         })?;
-        Ok((places, (bins.finish(), digests)))
+        Ok((places, (bins, digests)))
     }
 
     fn write_cell(
@@ -106,7 +107,7 @@ impl Source<'_> {
         let Some(tree) = self.train(share)? else { return Ok((self.read(share, |_| progress.advance(0))?, None)) };
         let (mut places, (bins, digests)) = self.sort(&tree, share, progress)?;
         let (mut writer, mut cells) = (PartWriter::create(self.view, &self.fields(), staging)?, Vec::new());
-        for (cell, bin) in bins.into_iter().enumerate().filter(|(_, bin)| !bin.is_empty()) {
+        for (cell, bin) in bins.finish().enumerate().filter(|(_, bin)| !bin.is_empty()) {
             cells.push(self.write_cell(&tree, cell, &[(0, &bin)], &mut writer)?);
             progress.advance(self.rows_in(bin.len()))?;
         }
@@ -130,7 +131,7 @@ impl Source<'_> {
             return Ok((places, None));
         }
         let mut writer = PartWriter::create(self.view, &self.fields(), staging)?;
-        let spans = bins.into_iter().map(|bin| writer.add(self.blob(BIN_BLOB_TYPE), &bin)).collect::<Result<_>>()?;
+        let spans = bins.finish().map(|bin| writer.add(self.blob(BIN_BLOB_TYPE), &bin)).collect::<Result<_>>()?;
         let bins = (writer.finish()?.path, spans);
         let mut writer = PartWriter::create(self.view, &self.fields(), staging)?;
         let span = writer.add(self.blob(DIGESTS_BLOB_TYPE), digests.as_flattened())?;
