@@ -123,7 +123,7 @@ fn a_column_that_is_nearly_all_null_is_indexed() {
         let mut data = vectors(0..5000, 4);
         data.extend((0..5000 - kept).map(|id| (id, None)));
         let model = Model::new(data, 4, files_of(2000));
-        let built = model.table.create_index("emb", lists().memory_limit(300_000)).unwrap();
+        let built = model.table.create_index("emb", cramped(&model, 340)).unwrap();
         assert_eq!((built.indexed, built.left_out), (kept as u64, 5000 - kept as u64));
         model.check();
     }
