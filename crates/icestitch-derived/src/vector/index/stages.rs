@@ -92,7 +92,8 @@ impl Stages {
         let pieces = (0..tree.cells()).flat_map(|cell| {
             let bins =
                 binned.clone().map(|binned| binned.bins.1[cell]).enumerate().filter(|(_, span)| span.bytes() > 0);
-            pack(bins, |bin| rows_in(&[*bin]), in_memory).into_iter().map(move |bins| Piece { cell, bins })
+            // A small piece would have wide lists, which a search ranks too low.
+            pack_evenly(bins, |bin| rows_in(&[*bin]), in_memory).into_iter().map(move |bins| Piece { cell, bins })
         });
         let task = |(number, pieces): (usize, Vec<Piece>)| IndexTask {
             planned: model.planned.clone(),
@@ -150,4 +151,24 @@ fn pack<T>(items: impl Iterator<Item = T>, weight: impl Fn(&T) -> usize, most: u
         }
     }
     groups
+}
+
+/// As many groups as [`pack`] makes, with the heaviest as light as it can be.
+fn pack_evenly<T>(items: impl Iterator<Item = T> + Clone, weight: impl Fn(&T) -> usize, most: usize) -> Vec<Vec<T>> {
+    let count = |most| pack(items.clone(), &weight, most).len();
+    let (fewest, mut low, mut enough) = (count(most), 0, most);
+    while fewest > 1 && enough - low > 1 {
+        let middle = low.midpoint(enough);
+        *if count(middle) <= fewest { &mut enough } else { &mut low } = middle;
+    }
+    pack(items, weight, enough)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_piece_is_a_small_remainder() {
+        let pieces = super::pack_evenly([10; 21].into_iter(), |rows| *rows, 100);
+        assert_eq!(pieces.iter().map(Vec::len).collect::<Vec<_>>(), [7, 7, 7]);
+    }
 }
