@@ -1,19 +1,10 @@
-//! Output files, which appear whole or not at all, and Parquet.
+//! Output files, which appear whole or not at all.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
-
 use crate::failure::{Failure, Result};
-
-const ROW_GROUP_BYTES: usize = 128 << 20;
 
 /// Whether `path` names standard output. A file that it is redirected to must be written to, and never replaced.
 pub fn is_standard_output(path: &Path) -> bool {
@@ -53,31 +44,4 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Res
     draft.as_file().sync_all().map_err(failed)?;
     draft.persist(&target).map_err(|error| failed(error.error))?;
     Ok(size)
-}
-
-pub fn write_parquet(
-    out: &mut (impl Write + Send),
-    schema: &SchemaRef,
-    batches: impl Iterator<Item = Result<RecordBatch>>,
-) -> Result {
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    let mut writer = ArrowWriter::try_new(out, schema.clone(), Some(properties)).map_err(explain)?;
-    for batch in batches {
-        writer.write(&batch?).map_err(explain)?;
-        if writer.memory_size() > ROW_GROUP_BYTES {
-            writer.flush().map_err(explain)?;
-        }
-    }
-    writer.close().map(drop).map_err(explain)
-}
-
-fn explain(error: ParquetError) -> Failure {
-    let cause = match error {
-        ParquetError::External(cause) => match cause.downcast::<io::Error>() {
-            Ok(error) => return Failure::from(*error),
-            Err(cause) => cause.to_string(),
-        },
-        error => error.to_string(),
-    };
-    Failure::new(format!("cannot write these rows as Parquet: {cause}"))
 }

@@ -3,6 +3,7 @@
 mod file;
 mod grid;
 mod lines;
+mod parquet;
 mod values;
 
 use std::collections::HashSet;
@@ -182,6 +183,6 @@ fn write_as(
         Format::Table => grid::write(out, schema, batches, Screen::UNLIMITED).map(|_| 0),
         Format::Csv => lines::write_csv(out, schema, batches, guard),
         Format::Jsonl => lines::write_jsonl(out, schema, batches).map(|()| 0),
-        Format::Parquet => file::write_parquet(out, schema, batches).map(|()| 0),
+        Format::Parquet => parquet::write_parquet(out, schema, batches).map(|()| 0),
     }
 }
