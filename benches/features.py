@@ -28,7 +28,7 @@ from benches.race import Side, race
 
 def as_of(folder: Path) -> None:
     """Each of 10 million line items gets the latest order that its customer had placed when it was shipped."""
-    subprocess.run(["tpchgen-cli", "-s", "1.7", "--tables", "lineitem,orders", "--format", "parquet"], cwd=folder)
+    subprocess.run(["tpchgen-cli", "parquet", "--scale-factor=1.7", "--tables=lineitem,orders"], cwd=folder, check=True)
     oracle = duckdb.connect()
     items = oracle.sql(
         f"""SELECT row_number() OVER () AS id, o_custkey AS customer, l_shipdate AS shipped
@@ -39,8 +39,9 @@ def as_of(folder: Path) -> None:
         FROM '{folder}/orders.parquet' GROUP BY ALL"""
     ).to_arrow_table()
     table = icestitch.connect(folder).create_table("bench.items", items)
-    oracle.register("items", items)
-    oracle.register("orders", orders)
+    # DuckDB takes an Arrow table for one row, and would then join by nested loops.
+    oracle.from_arrow(items).create("items")
+    oracle.from_arrow(orders).create("orders")
     left, right = polars.DataFrame(items), polars.DataFrame(orders)
 
     def merge() -> Side:
@@ -62,10 +63,11 @@ def as_of(folder: Path) -> None:
 
 
 def rolling(folder: Path) -> None:
-    """A feature over each plane's past week, once the year's last thousand flights have been appended."""
+    """A feature over each plane's past week, in a table of one file to which the last day is appended."""
     flights, catalog = datasets.load_table("flights"), icestitch.connect(folder)
     week = "RANGE BETWEEN INTERVAL '7 days' PRECEDING AND INTERVAL '1 hour' PRECEDING"
-    recipe, old = f"avg(arr_delay) OVER (PARTITION BY tailnum ORDER BY time_hour {week})", len(flights) - 1000
+    recipe = f"avg(arr_delay) OVER (PARTITION BY tailnum ORDER BY time_hour {week})"
+    old = int(np.searchsorted(flights["time_hour"].to_numpy(), np.datetime64("2013-12-31T09:00")))
     for name in ("stale", "fresh"):
         table = catalog.create_table(f"bench.{name}", flights[:old], key="id")
         start = time.perf_counter()
@@ -117,7 +119,7 @@ def pushdown(folder: Path) -> None:
 
 
 def words_of(text: str) -> list[str]:
-    return re.findall(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+", text.lower())
+    return re.findall(r"(?=\w)[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+", text.lower())
 
 
 def text(folder: Path) -> None:
@@ -131,7 +133,14 @@ def text(folder: Path) -> None:
     # Both then hold the same words, with their positions.
     plain = {"with_position": True, "stem": False, "remove_stop_words": False, "ascii_folding": False}
     peers = {"Lance": lambda: theirs.create_scalar_index("text", "INVERTED", **plain)}  # type: ignore[arg-type]
-    race(f"Index {len(rows)} passages", lambda: table.create_index("text", kind="text"), peers, lambda _: 0, rounds=3)
+
+    def build() -> None:
+        # An index that is current would be kept.
+        if table.indexes():
+            table.drop_index("text")
+        table.create_index("text", kind="text")
+
+    race(f"Index {len(rows)} passages", build, peers, lambda _: 0, rounds=3)
 
     corpus = [words for words in map(words_of, rows["text"].to_pylist()) if words]
     long_enough, random = [words for words in corpus if len(words) > 12], np.random.default_rng(0)
