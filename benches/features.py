@@ -143,7 +143,9 @@ def text(folder: Path) -> None:
     race(f"Index {len(rows)} passages", build, peers, lambda _: 0, rounds=3)
 
     corpus = [words for words in map(words_of, rows["text"].to_pylist()) if words]
-    long_enough, random = [words for words in corpus if len(words) > 12], np.random.default_rng(0)
+    # Lance does not split Chinese and Japanese into words, and would find nothing.
+    long_enough = [words for words in corpus if len(words) > 12 and "".join(words).isascii()]
+    random = np.random.default_rng(0)
     reference = bm25s.BM25(k1=1.2, b=0.75, method="lucene")
     reference.index(corpus, show_progress=False)
 
