@@ -38,7 +38,8 @@ def scan_alone(table: icestitch.Table, threads: int, rounds: int = 9) -> tuple[f
 
 
 def update_files(name: str, data: pa.Table, folder: Path) -> Iterator[Result]:
-    table = icestitch.connect(str(folder)).create_table("bench.updated", data, key="id")
+    kept = {"write.metadata.previous-versions-max": "100"}
+    table = icestitch.connect(str(folder)).create_table("bench.updated", data, key="id", properties=kept)
     locations, work = {0: table.metadata_location}, {f"c{number}": "c0" for number in range(1, 21)}
     for count, (target, sql) in enumerate(as_sql(work).items(), 1):
         table.update({target: sql})
