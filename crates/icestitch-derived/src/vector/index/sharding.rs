@@ -26,15 +26,16 @@ pub(super) fn is_worn(rows: usize, live: usize) -> bool {
 
 impl IndexOptions {
     fn memory_for(&self, rows: usize, dimension: usize) -> u64 {
-        // The estimates count the threads of the pool that they are called on.
-        let building =
-            pool().install(|| pq::centroid_build_memory(rows, dimension).max(vamana::build_memory(rows, dimension)));
-        let graph = building + (rows * (4 * dimension + 40)) as u64;
-        // The first stage holds less than the second, but for the pages of the vectors that it has mapped.
-        let tree = (rows * (pq::Tree::encoding_memory(dimension) + 2 * dimension)) as u64;
-        let (used, least_reserve) = match self.kind {
-            IndexKind::Vamana => (graph, graph.min(LEAST_RESERVE)),
-            _ => (tree, (3 * tree).min(LEAST_TREE_RESERVE)),
+        let (used, least_reserve) = if self.kind == IndexKind::Vamana {
+            // The estimates count the threads of the pool that they are called on.
+            let building = pool()
+                .install(|| pq::centroid_build_memory(rows, dimension).max(vamana::build_memory(rows, dimension)));
+            let used = building + (rows * (4 * dimension + 40)) as u64;
+            (used, used.min(LEAST_RESERVE))
+        } else {
+            // The first stage holds less than the second, but for the pages of the vectors that it has mapped.
+            let used = (rows * (pq::Tree::encoding_memory(dimension) + 2 * dimension)) as u64;
+            (used, (3 * used).min(LEAST_TREE_RESERVE))
         };
         used + (used / (RESERVE_ONE_IN - 1)).max(least_reserve)
     }

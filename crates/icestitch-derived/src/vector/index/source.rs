@@ -15,6 +15,10 @@ const WINDOW_BYTES: usize = 4 << 20;
 /// Files by their places in scan order, each with some of its rows.
 pub(super) type Share = Vec<(usize, Rows)>;
 
+pub(super) fn count(share: &[(usize, Rows)]) -> u64 {
+    share.iter().map(|(_, rows)| rows.count()).sum()
+}
+
 /// Files by their places in scan order, each with the positions whose vectors have no distance.
 pub(super) type LeftOut = Vec<(usize, Positions)>;
 
@@ -77,7 +81,7 @@ impl<'a> Source<'a> {
 
     /// Finds the cells of a tree from a sample of the rows. `None` if none of them has a distance.
     pub(super) fn train(&self, share: &[(usize, Rows)]) -> Result<Option<pq::Tree>> {
-        let total = share.iter().map(|(_, rows)| rows.count()).sum::<u64>() as usize;
+        let total = count(share) as usize;
         // Training holds a few copies of the sample.
         let room = self.options.rows_in_memory(self.dimension)? / 3;
         let enough = |rows: usize| pq::Tree::sample_rows(rows).min(room);

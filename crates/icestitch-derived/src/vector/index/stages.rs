@@ -3,7 +3,7 @@
 use icestitch_scan::{Error, Positions, Progress, Result, Rows, Workers, random_id};
 
 use super::sharding::divide;
-use super::source::{LeftOut, Share, Source};
+use super::source::{LeftOut, Share, Source, count};
 use super::task::Work;
 use super::tree_build::{Binned, Piece, assemble};
 use super::{IndexKind, IndexOptions, IndexTask, IndexTaskOutput, ShardEntry};
@@ -28,10 +28,9 @@ impl Stages {
             IndexKind::Vamana => (divide(pending, options.rows_in_memory(dimension)?), Work::Graph),
             _ => (divide(pending, options.rows_per_task(dimension)?), Work::WholeTree),
         };
-        let count = |share: &Share| share.iter().map(|(_, rows)| rows.count()).sum::<u64>();
         let mut tree = None;
         if matches!(work, Work::WholeTree) && shares.len() > 1 {
-            if shares.iter().map(count).sum::<u64>() > pq::MAX_ROWS as u64 {
+            if shares.iter().map(|share| count(share)).sum::<u64>() > pq::MAX_ROWS as u64 {
                 return Err(Error::Unsupported(format!("one build indexes at most {} vectors", pq::MAX_ROWS)));
             }
             if let Some(trained) = source.train(&shares.concat())? {

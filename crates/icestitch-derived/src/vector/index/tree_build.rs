@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::remap::{DIGESTS_BLOB_TYPE, digest};
-use super::source::{Places, Source};
+use super::source::{Places, Source, count};
 use super::tree::Root;
 use super::{Run, ShardEntry, TreeEntry};
 use crate::artifact::{Part, PartWriter, Span, read_spans};
@@ -72,7 +72,7 @@ impl Source<'_> {
     }
 
     fn sort<'a>(&self, tree: &'a Tree, share: &[(usize, Rows)], progress: &Progress) -> Result<(Places, Sorted<'a>)> {
-        let rows = share.iter().map(|(_, rows)| rows.count()).sum::<u64>() as usize;
+        let rows = count(share) as usize;
         let (mut bins, mut digests) = (Bins::new(tree, rows), Vec::with_capacity(rows));
         let places = self.read(share, |vectors| {
             pool().install(|| digests.par_extend(vectors.par_chunks(self.dimension).map(digest)));
