@@ -134,9 +134,11 @@ def one_day(pick, day, first, rows=8):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_window_recipes_are_right_whichever_files_they_take_to_be_stale(catalog, seed):
+@pytest.mark.parametrize("file_rows", [8, 96])
+def test_window_recipes_are_right_whichever_rows_they_take_to_be_within_reach(catalog, seed, file_rows):
     pick = random.Random(seed)
-    table = catalog.create_table("ml.t", pa.concat_tables(one_day(pick, n, 8 * n) for n in range(12)), rows_per_file=8)
+    days = pa.concat_tables(one_day(pick, n, 8 * n) for n in range(12))
+    table = catalog.create_table("ml.t", days, rows_per_file=file_rows)
     for number, recipe in enumerate(RECIPES):
         table.derive(f"r{number}", recipe)
     selected = ", ".join(f"{recipe} AS r{number}" for number, recipe in enumerate(RECIPES))

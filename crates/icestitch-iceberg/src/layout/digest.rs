@@ -11,7 +11,7 @@ use arrow::datatypes::{
 use icestitch_scan::{Error, Result};
 use twox_hash::XxHash3_64;
 
-type Word = [u8; 8];
+pub(super) type Word = [u8; 8];
 
 const NULL: Word = 0x6c9e_31d7_a4f0_85b3_u64.to_le_bytes();
 const NAN: Word = 0x7ff8_0000_0000_0000_u64.to_le_bytes();

@@ -6,14 +6,14 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use icestitch_metadata::{ColumnStats, Predicate, Value};
+use icestitch_metadata::{ColumnStats, Predicate, Type, Value};
 use icestitch_scan::{Column, OnceMap, Result, Source, Stamp};
 
 use crate::version::{MainFile, View};
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 
-type Span = RangeInclusive<i128>;
+pub(super) type Span = RangeInclusive<i128>;
 const EVERYWHERE: Span = i128::MIN..=i128::MAX;
 
 /// Some base files. Their digests are added up, so that those of any stretch along an axis follow from two totals.
@@ -99,6 +99,18 @@ pub(super) fn spans<'a>(view: &View, column: &Column, sources: impl Iterator<Ite
         Some(place(&lower?)?..=place(&upper?)?).filter(|span| !span.is_empty())
     };
     Ok(view.files()?.iter().zip(sources).map(|pair| span(pair).unwrap_or(EVERYWHERE)).collect())
+}
+
+/// The greatest value of a type whose place is at most this one, if that can be told.
+pub(super) fn value_at(place: i128, field_type: &Type) -> Option<Value> {
+    Some(match field_type {
+        Type::Int => Value::Int(place.try_into().ok()?),
+        Type::Long => Value::Long(place.try_into().ok()?),
+        Type::TimestampNs | Type::TimestamptzNs => Value::TimestampNs(place.try_into().ok()?),
+        Type::Date => Value::Date(place.div_euclid(NANOS_PER_DAY).try_into().ok()?),
+        Type::Timestamp | Type::Timestamptz => Value::Timestamp(place.div_euclid(1000).try_into().ok()?),
+        _ => return None,
+    })
 }
 
 /// A number that does not fall as the value rises.

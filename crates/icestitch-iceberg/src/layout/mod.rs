@@ -4,6 +4,7 @@ mod address;
 mod derivation;
 mod digest;
 mod influence;
+mod nearby;
 mod selector;
 mod shown;
 mod whole;

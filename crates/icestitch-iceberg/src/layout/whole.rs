@@ -1,16 +1,19 @@
 //! The values of a recipe that aggregates over other rows. Those of all stale files are computed at once, from the
-//! files that can have a say in them, and what exceeds the memory budget waits on disk.
+//! rows that can have a say in them, and what exceeds the memory budget waits on disk.
 
-use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt64Array};
 use arrow::datatypes::FieldRef;
 use icestitch_input::{TypeOptions, storable_field};
-use icestitch_scan::{BaseFile, Compute, Error, FileKey, ReadContext, Result, Rows, Source, Stamp, WINDOW_BYTES, once};
+use icestitch_scan::{
+    BaseFile, Column, Compute, Error, FileKey, Filter, ReadContext, Result, Rows, Source, SourceMap, Stamp,
+    WINDOW_BYTES, both, once,
+};
 
-use super::Layout;
-use super::influence::{Line, Tally, spans};
+use super::influence::{Line, Span, Tally, spans};
+use super::nearby::Nearby;
+use super::{Layout, words};
 use crate::budget::most_window_bytes;
 use crate::dialect::{Gather, WindowFormula};
 use crate::version::{MainFile, View, ViewReader};
@@ -31,7 +34,7 @@ pub struct Whole {
 }
 
 struct Computed {
-    /// For each file that went in, its live rows and the number of those before it.
+    /// For each file, its rows that went in and the number of those before them.
     files: Vec<Option<(Rows, u64)>>,
     /// The values of those rows in scan order.
     values: Gather,
@@ -102,24 +105,27 @@ impl Whole {
 
     fn computed_for(&self, file: usize) -> Result<&Computed> {
         if let Some(stale) = self.stale.get().filter(|stale| stale[file]) {
-            let narrowly = || match Some(self.context(stale)).filter(|context| context.contains(&false)) {
-                None => Ok(None),
-                Some(context) => match self.compute(&context) {
+            let narrowly = || {
+                let (context, nearby) = (self.context(stale), self.nearby(stale)?);
+                if nearby.is_none() && !context.contains(&false) {
+                    return Ok(None);
+                }
+                match self.compute(&context, &|file| nearby.as_ref().filter(|_| !stale[file])) {
                     // Rows at the edge have only a part of their frames, and the expression may fail on that.
                     Err(Error::Input(_)) => Ok(None),
                     computed => computed.map(Some),
-                },
+                }
             };
             if let Some(computed) = once(&self.of_stale, narrowly)? {
                 return Ok(computed);
             }
         }
-        once(&self.of_all, || self.compute(&vec![true; self.files.len()]))
+        once(&self.of_all, || self.compute(&vec![true; self.files.len()], &|_| None))
     }
 
     /// For each file, whether the values of the `stale` ones may depend on it.
     fn context(&self, stale: &[bool]) -> Vec<bool> {
-        let mut hulls = vec![None::<RangeInclusive<i128>>; self.lines.len()];
+        let mut hulls = vec![None::<Span>; self.lines.len()];
         for file in (0..stale.len()).filter(|file| stale[*file]) {
             let best = (0..self.lines.len()).min_by_key(|line| self.lines[*line].near(file).rows).unwrap_or(0);
             let span = self.lines[best].surroundings(file);
@@ -130,12 +136,46 @@ impl Whole {
         (0..stale.len()).map(|file| spans().any(|(line, hull)| line.overlaps(file, hull))).collect()
     }
 
-    fn compute(&self, chosen: &[bool]) -> Result<Computed> {
+    /// What the other files' rows must pass to be within reach of the `stale` ones, if that may leave many out.
+    fn nearby(&self, stale: &[bool]) -> Result<Option<Filter>> {
+        let stale: Vec<usize> = (0..stale.len()).filter(|file| stale[*file]).collect();
+        let rows = |file: usize| self.files[file].0.rows();
+        if 2 * stale.iter().copied().map(rows).sum::<u64>() > (0..self.files.len()).map(rows).sum() {
+            return Ok(None);
+        }
+        let (mut spans, mut keys) = (Vec::new(), Vec::new());
+        for (axis, line) in self.expression.axes().iter().zip(&self.lines[1..]) {
+            let (column, around) =
+                (&self.expression.inputs()[axis.input], stale.iter().map(|file| line.surroundings(*file)));
+            let hull = around.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()));
+            spans.extend(hull.and_then(|hull| Nearby::within(column, &hull)));
+            if axis.reach == [0, 0] && Nearby::can_match(column) {
+                let read = |file: &usize| {
+                    let (reader, mut found) = (self.reader(*file), foldhash::HashSet::default());
+                    for window in reader.bind(&self.files[*file].1[axis.input..=axis.input])?.stream(reader.live()?) {
+                        found.extend(words(&window?.columns[0])?);
+                    }
+                    Ok(found)
+                };
+                keys.push(Nearby::among(
+                    column,
+                    self.view.readers().map(&stale, read)?.into_iter().flatten().collect(),
+                ));
+            }
+        }
+        Ok(spans.into_iter().chain(keys).reduce(both))
+    }
+
+    fn reader(&self, file: usize) -> ViewReader {
+        ViewReader::new(&self.view, &self.files[file].0)
+    }
+
+    /// Computes the live rows of the `chosen` files that pass their file's filter.
+    fn compute<'a>(&self, chosen: &[bool], filter: &(dyn Fn(usize) -> Option<&'a Filter> + Sync)) -> Result<Computed> {
         let numbers: Vec<usize> = (0..chosen.len()).filter(|file| chosen[*file]).collect();
-        let reader = |number: usize| ViewReader::new(&self.view, &self.files[number].0);
-        let live = self.view.readers().map(&numbers, |number| reader(*number).live())?;
+        let live = self.view.readers().map(&numbers, |number| self.passing(&self.reader(*number), filter(*number)))?;
         let open = |part: usize| {
-            let stream = reader(numbers[part]).bind(&self.files[numbers[part]].1)?.stream(live[part].clone());
+            let stream = self.reader(numbers[part]).bind(&self.files[numbers[part]].1)?.stream(live[part].clone());
             Ok(stream.in_windows_of(WINDOW_BYTES.min(most_window_bytes())))
         };
         let values = self.expression.evaluate(live.len(), &open, self.view.readers(), &self.output)?;
@@ -146,6 +186,15 @@ impl Whole {
             before += count;
         }
         Ok(Computed { files, values })
+    }
+}
+
+/// Where the inputs are.
+impl SourceMap for Whole {
+    fn sources(&self, file: &BaseFile, columns: &[Column]) -> Vec<Source> {
+        let place = |column: &Column| self.expression.inputs().iter().position(|input| input.id() == column.id());
+        let source = |column| Some(self.files[self.number_of(&file.key)?].1[place(column)?].clone());
+        columns.iter().filter_map(source).collect()
     }
 }
 
