@@ -245,9 +245,8 @@ def measure(system: Ours | Lance, rows: int, all_cases: list[Case], s3: S3) -> I
     yield f"refresh after 1%: {refresh:.2f} s, {refresh / seconds:.1%} of the build"
     ask, chosen = system.open(), []
     for case in all_cases:
-        few = dataclasses.replace(case, queries=case.queries[:100], truth=case.truth[:100])
         settings = system.settings(case.k)
-        least = next((setting for setting in settings if few.run(ask, setting)[0] >= RECALL), settings[-1])
+        least = next((setting for setting in settings if case.run(ask, setting)[0] >= RECALL), settings[-1])
         for setting in [None, least] if isinstance(system, Ours) else [least]:
             recall, seconds = min((case.run(ask, setting) for _ in range(2)), key=lambda run: run[1])
             yield f"warm, {case.name}, setting {setting}: {1e3 * seconds:.2f} ms at a recall of {recall:.3f}"

@@ -11,6 +11,7 @@ and the others still run.
 from __future__ import annotations
 
 import argparse
+import ctypes
 import json
 import os
 import shutil
@@ -25,6 +26,8 @@ from . import report
 from .ours import OURS, Vamana, program
 from .problem import METRICS, Problem
 from .worker import ENGINES, Record
+
+PR_SET_THP_DISABLE = 41
 
 
 def parse() -> argparse.Namespace:
@@ -55,11 +58,18 @@ def others_cpu_seconds() -> float:
 
 def run_worker(python: str, job: Record) -> Any:
     """Runs a job on as many CPUs as it has threads, which also binds the libraries that size their own pools."""
-    environment = {**os.environ, "OMP_NUM_THREADS": str(job["threads"])}
+    environment = {**os.environ, "OMP_NUM_THREADS": str(job["threads"]), **ENGINES[job["engine"]].environment}
     if has_avx512():
         # Faiss ships an OpenBLAS that takes recent CPUs for very old ones.
         environment.setdefault("OPENBLAS_CORETYPE", "SkylakeX")
     cpus = sorted(os.sched_getaffinity(0))[-job["threads"] :]
+
+    def confine() -> None:
+        os.sched_setaffinity(0, cpus)
+        # Not every host gives huge pages, so we do without them. The peers keep theirs.
+        if job["engine"] in OURS and ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0):
+            raise OSError("huge pages cannot be turned off")
+
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "job.json"
         path.write_text(json.dumps(job))
@@ -67,7 +77,7 @@ def run_worker(python: str, job: Record) -> Any:
         subprocess.run(
             [python, "-m", f"{__package__}.worker", path],
             env=environment,
-            preexec_fn=lambda: os.sched_setaffinity(0, cpus),
+            preexec_fn=confine,
             stdout=subprocess.DEVNULL,
             check=True,
         )

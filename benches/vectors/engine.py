@@ -36,6 +36,7 @@ class Engine(ABC):
     #: The Python distribution whose version goes with the results, or None for our own code.
     package: ClassVar[str | None] = None
     role: ClassVar[Role] = "graph"
+    environment: ClassVar[dict[str, str]] = {}
     #: Slow engines get only the first queries, which keeps a run short.
     most_queries: ClassVar[int] = QUERIES
 
@@ -65,3 +66,8 @@ class Engine(ABC):
     @abstractmethod
     def search(self, k: int, setting: Setting, threads: int) -> tuple[NDArray[Any], float]:
         """Returns k rows for each query, and the seconds that finding them took."""
+
+
+def variant(engine: type[Engine], **settings: object) -> type[Engine]:
+    """Returns the engine with other settings."""
+    return type(engine.__name__, (engine,), settings)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Iterator
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .engine import Engine, Role, Setting, ladder, timed
+from .engine import Engine, Role, Setting, ladder, timed, variant
 from .ours import arrow_table
 from .problem import Problem
 
@@ -21,16 +24,25 @@ def list_count(problem: Problem) -> int:
     return 1 << round(math.log2(2 * math.sqrt(problem.rows)))
 
 
+def one_by_one(ask: Callable[[NDArray[Any]], Any], queries: NDArray[Any], k: int) -> Answer:
+    answers, seconds = timed(lambda: [ask(query) for query in queries])
+    return np.array([np.resize(ids, k) for ids in answers]), seconds
+
+
 class SymphonyQg(Engine):
-    """SymphonyQG with its defaults: degree 32, raw vectors."""
+    """SymphonyQG. Its defaults are degree 32 and raw vectors."""
 
     package = "rabitqlib"
     bits: ClassVar[int] = 32
+    degree: ClassVar[int] = 32
 
     def build(self, threads: int) -> float:
         from rabitqlib import SymqgIndex
 
-        index, vectors = SymqgIndex(self.problem.dimension, nbits=self.bits, seed=1), self.problem.vectors
+        index, vectors = (
+            SymqgIndex(self.problem.dimension, max_degree=self.degree, nbits=self.bits, seed=1),
+            self.problem.vectors,
+        )
         seconds = timed(lambda: index.add(vectors, num_threads=threads))[1]
         index.save(self.path)
         return seconds
@@ -44,10 +56,115 @@ class SymphonyQg(Engine):
         return timed(lambda: self.index.search(self.queries, k, setting[0], num_threads=threads)[0])
 
 
-class SymphonyQgBytes(SymphonyQg):
-    """SymphonyQG with 8-bit codes in place of the vectors."""
+class NgtQg(Engine):
+    """NGT's quantized graph. Its wheel only searches one, so the program `qbg` must be built from NGT's source."""
 
-    bits = 8
+    package = "ngt"
+    most_queries = 1000
+    subvector: ClassVar[int] = 2
+
+    def build(self, threads: int) -> float:
+        import ngtpy
+
+        def work() -> None:
+            first = str(self.folder / "first")
+            ngtpy.create(first, self.problem.dimension, edge_size_for_creation=40)
+            index = ngtpy.Index(first)
+            index.batch_insert(self.problem.vectors, num_threads=threads)
+            index.save()
+            optimizer = ngtpy.Optimizer(num_of_outgoings=32, num_of_incomings=64, log_disabled=True)
+            optimizer.set_processing_modes(
+                search_parameter_optimization=False,
+                accuracy_table_generation=False,
+                prefetch_parameter_optimization=False,
+            )
+            optimizer.execute(first, self.path)
+            shutil.rmtree(first)
+            for step in (["create-qg", "-Q", str(self.subvector)], ["build-qg", "-E", "64"]):
+                subprocess.run(["qbg", *step, self.path], check=True, capture_output=True)
+
+        return timed(work)[1]
+
+    def load(self) -> None:
+        import ngtpy
+
+        self.index = ngtpy.QuantizedIndex(self.path, log_disabled=True)
+        self.index.set_with_distance(False)
+
+    def sweeps(self, k: int) -> list[Iterator[Setting]]:
+        return [((epsilon, tenths) for epsilon in range(-6, 20)) for tenths in (15, 30)]
+
+    def search(self, k: int, setting: Setting, threads: int) -> Answer:
+        self.index.set(epsilon=setting[0] / 100, result_expansion=setting[1] / 10)
+        return one_by_one(lambda query: self.index.search(query, k), self.queries, k)
+
+
+class Vsag(Engine):
+    """VSAG's HGraph, on codes that are reranked by the vectors. Its wheel takes one query a call."""
+
+    package = "pyvsag"
+    most_queries = 1000
+    codes: ClassVar[str] = "sq8_uniform"
+    degree: ClassVar[int] = 32
+
+    def empty(self, threads: int) -> Any:
+        import pyvsag
+
+        graph = {"max_degree": self.degree, "ef_construction": 200, "build_thread_count": threads}
+        codes = {"base_quantization_type": self.codes, "use_reorder": True, "precise_quantization_type": "fp32"}
+        shape = {"dtype": "float32", "metric_type": "l2", "dim": self.problem.dimension}
+        return pyvsag.Index("hgraph", json.dumps(shape | {"index_param": graph | codes}))
+
+    def build(self, threads: int) -> float:
+        index, vectors = self.empty(threads), self.problem.vectors
+        seconds = timed(lambda: index.build(vectors.ravel(), np.arange(len(vectors)), *vectors.shape))[1]
+        index.save(self.path)
+        return seconds
+
+    def load(self) -> None:
+        self.index = self.empty(1)
+        self.index.load(self.path)
+
+    def search(self, k: int, setting: Setting, threads: int) -> Answer:
+        parameters = json.dumps({"hgraph": {"ef_search": min(setting[0], 1000)}})
+        return one_by_one(lambda query: self.index.knn_search(query, k, parameters)[0], self.queries, k)
+
+
+class Scann(Engine):
+    """ScaNN's tree of anisotropic codes, with exact reranking. The data has unit length, so it uses the dot product."""
+
+    package = "scann"
+    role: ClassVar[Role] = "lists"
+    most_queries = 1000
+    #: Whether each row is in two lists.
+    soar: ClassVar[bool] = False
+
+    @classmethod
+    def suits(cls, problem: Problem) -> bool:
+        return problem.metric == "cosine"
+
+    def build(self, threads: int) -> float:
+        from scann import scann_ops_pybind as scann
+
+        lists, options = list_count(self.problem), {"soar_lambda": 1.0} if self.soar else {}
+        builder = scann.builder(self.problem.vectors, 10, "dot_product").set_n_training_threads(threads)
+        builder.tree(lists, 1, training_sample_size=100 * lists, spherical=True, quantize_centroids=True, **options)
+        index, seconds = timed(builder.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(1).build)
+        index.serialize(str(self.folder))
+        return seconds
+
+    def load(self) -> None:
+        from scann import scann_ops_pybind as scann
+
+        self.index = scann.load_searcher(str(self.folder))
+
+    def sweeps(self, k: int) -> list[Iterator[Setting]]:
+        return [ladder(4, list_count(self.problem), factor) for factor in ((3, 5, 10) if k <= 10 else (2, 3, 5))]
+
+    def search(self, k: int, setting: Setting, threads: int) -> Answer:
+        self.index.set_num_threads(threads)
+        search = self.index.search_batched if threads == 1 else self.index.search_batched_parallel
+        return timed(lambda: search(self.queries, k, k * setting[1], setting[0])[0])
 
 
 class RabitqIvf(Engine):
@@ -77,12 +194,6 @@ class RabitqIvf(Engine):
 
     def search(self, k: int, setting: Setting, threads: int) -> Answer:
         return timed(lambda: self.index.search(self.queries, k, setting[0], num_threads=threads)[0])
-
-
-class RabitqIvfRaw(RabitqIvf):
-    """The same with exact reranking, which reaches higher recall."""
-
-    bits = 32
 
 
 class FaissFlat(Engine):
@@ -147,9 +258,10 @@ class FaissFastScan(FaissFlat):
 
     role: ClassVar[Role] = "lists"
     most_queries = 1000
+    finer: ClassVar[int] = 1
 
     def factory(self) -> str:
-        return f"IVF{list_count(self.problem)},PQ{self.problem.dimension // 2}x4fs,RFlat"
+        return f"IVF{self.finer * list_count(self.problem)},PQ{self.problem.dimension // 2}x4fs,RFlat"
 
     def sweeps(self, k: int) -> list[Iterator[Setting]]:
         return [ladder(5, list_count(self.problem), factor) for factor in ((3, 5, 10) if k <= 10 else (2, 3, 5))]
@@ -302,10 +414,19 @@ class LanceRabitq(LanceHnsw):
 
 PEERS: dict[str, type[Engine]] = {
     "symphonyqg": SymphonyQg,
-    "symphonyqg-8bit": SymphonyQgBytes,
+    "symphonyqg-8bit": variant(SymphonyQg, bits=8),
+    "symphonyqg-64": variant(SymphonyQg, degree=64),
+    "ngt-qg": NgtQg,
+    "ngt-qg-1": variant(NgtQg, subvector=1),
+    "vsag": Vsag,
+    "vsag-4bit": variant(Vsag, codes="sq4_uniform"),
+    "vsag-4bit-64": variant(Vsag, codes="sq4_uniform", degree=64),
+    "scann": Scann,
+    "scann-soar": variant(Scann, soar=True),
     "rabitq-ivf": RabitqIvf,
-    "rabitq-ivf-raw": RabitqIvfRaw,
+    "rabitq-ivf-raw": variant(RabitqIvf, bits=32),
     "faiss-fastscan": FaissFastScan,
+    "faiss-fastscan-fine": variant(FaissFastScan, finer=2),
     "faiss-pca-fastscan": FaissReduced,
     "faiss-hnsw": FaissHnsw,
     "faiss-flat": FaissFlat,

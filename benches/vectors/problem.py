@@ -14,7 +14,7 @@ from benches import datasets
 
 Metric = Literal["l2", "cosine"]
 
-METRICS: dict[str, Metric] = {"fashion": "l2", "minilm": "cosine", "sift": "l2"}
+METRICS: dict[str, Metric] = {"fashion": "l2", "minilm": "cosine", "mpnet": "cosine", "sift": "l2", "tokens": "cosine"}
 QUERIES = 2000
 #: The nearest rows that are kept for each query: the largest k, and room for ties.
 DEPTH = 128
@@ -25,7 +25,7 @@ Ids = NDArray[np.int64]
 
 @dataclass
 class Problem:
-    """The first rows of a data set. Cosine data has unit length, so every metric ranks it alike."""
+    """The first rows of a data set. Cosine data is given unit length, so every metric ranks it alike."""
 
     data: str
     most_rows: int
@@ -33,7 +33,7 @@ class Problem:
     @cached_property
     def stored(self) -> NDArray[Any]:
         """The rows in their own type, which is bytes for fashion and sift."""
-        return datasets.load(self.data)["train"][: self.most_rows]
+        return self._placed(datasets.load(self.data)["train"][: self.most_rows])
 
     @cached_property
     def vectors(self) -> Floats:
@@ -41,19 +41,22 @@ class Problem:
 
     @cached_property
     def queries(self) -> Floats:
-        return np.array(datasets.load(self.data)["test"][:QUERIES], np.float32)
+        return np.array(self._placed(datasets.load(self.data)["test"][:QUERIES]), np.float32)
+
+    def _placed(self, rows: NDArray[Any]) -> NDArray[Any]:
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True) if self.metric == "cosine" else rows
 
     @property
     def metric(self) -> Metric:
         return METRICS[self.data]
 
-    @property
+    @cached_property
     def rows(self) -> int:
-        return len(self.stored)
+        return min(self.most_rows, len(datasets.load(self.data)["train"]))
 
     @property
     def dimension(self) -> int:
-        return int(self.stored.shape[1])
+        return int(self.queries.shape[1])
 
     @property
     def folder(self) -> Path:
