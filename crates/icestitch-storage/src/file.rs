@@ -9,7 +9,10 @@ use bytes::Bytes;
 use crate::location::{Access, Place};
 use crate::{Error, ErrorKind, Operation, Result, Storage, hosted, local, remote};
 
-/// An open file. It holds no file descriptor, and clones share one memory map.
+/// More ranges than this are likely to share their pages.
+const FEW_RANGES: usize = 8;
+
+/// An open file. Clones share one memory map. Of all that are open, at most 64 large ones hold a file descriptor.
 ///
 /// A byte's address in memory has the same alignment, up to 64, as its offset in the file.
 #[derive(Clone)]
@@ -53,7 +56,7 @@ impl File {
         self.observed(&[], || match &self.0.source {
             Source::Local(contents) => {
                 let end = contents.len();
-                Ok((self.slice(contents, &(end.saturating_sub(len)..end))?, end))
+                Ok((self.slice(contents, &(end.saturating_sub(len)..end), false)?, end))
             }
             Source::Remote(reader) => reader.tail(len),
             Source::Hosted(reader) => reader.tail(len, self.0.storage.counters()),
@@ -64,7 +67,7 @@ impl File {
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         let ranges = std::slice::from_ref(&range);
         self.observed(ranges, || match &self.0.source {
-            Source::Local(contents) => self.slice(contents, &range),
+            Source::Local(contents) => self.slice(contents, &range, false),
             Source::Remote(reader) => Ok(reader.ranges(ranges)?.pop().unwrap_or_default()),
             Source::Hosted(reader) => Ok(reader.ranges(ranges, self.0.storage.counters())?.pop().unwrap_or_default()),
         })
@@ -75,7 +78,9 @@ impl File {
     /// Remote ranges that lie close together share a request, and the requests run concurrently.
     pub fn ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         self.observed(ranges, || match &self.0.source {
-            Source::Local(contents) => ranges.iter().map(|range| self.slice(contents, range)).collect(),
+            Source::Local(contents) => {
+                ranges.iter().map(|range| self.slice(contents, range, ranges.len() <= FEW_RANGES)).collect()
+            }
             Source::Remote(reader) => reader.ranges(ranges),
             Source::Hosted(reader) => reader.ranges(ranges, self.0.storage.counters()),
         })
@@ -84,7 +89,7 @@ impl File {
     /// The whole of a local file, for random access. Pages that are touched stay resident while it is held.
     pub fn map(&self) -> Option<Bytes> {
         match &self.0.source {
-            Source::Local(contents) => self.slice(contents, &(0..contents.len())).ok(),
+            Source::Local(contents) => self.slice(contents, &(0..contents.len()), false).ok(),
             Source::Remote(_) | Source::Hosted(_) => None,
         }
     }
@@ -117,7 +122,7 @@ impl File {
 
     pub(crate) fn whole(&self) -> Result<Bytes> {
         match &self.0.source {
-            Source::Local(contents) => self.slice(contents, &(0..contents.len())),
+            Source::Local(contents) => self.slice(contents, &(0..contents.len()), false),
             Source::Remote(reader) => reader.whole(),
             Source::Hosted(reader) => Ok(reader.tail(u64::MAX, self.0.storage.counters())?.0),
         }
@@ -131,7 +136,7 @@ impl File {
         self.0.storage.observed(Operation::Read, self.location(), read)
     }
 
-    fn slice(&self, contents: &local::Contents, range: &Range<u64>) -> Result<Bytes> {
+    fn slice(&self, contents: &local::Contents, range: &Range<u64>, is_pick: bool) -> Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
@@ -139,6 +144,11 @@ impl File {
             return Err(Error::truncated(self.location(), range.end, contents.len()));
         }
         self.count_read(range.end - range.start);
-        Ok(contents.slice(range.start as usize..range.end as usize))
+        let range = range.start as usize..range.end as usize;
+        if is_pick {
+            contents.pick(range).map_err(|error| Error::from_io(self.location(), &error))
+        } else {
+            Ok(contents.slice(range))
+        }
     }
 }

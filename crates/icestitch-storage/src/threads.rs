@@ -38,5 +38,5 @@ pub fn query_pool() -> &'static ThreadPool {
 /// A wider pool, for work that mostly waits for remote storage.
 pub fn io_pool() -> &'static ThreadPool {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();
-    POOL.get_or_init(|| start_pool("icestitch-io", (cores() * 8).clamp(32, 128)))
+    POOL.get_or_init(|| start_pool("icestitch-io", (cores() * 8).clamp(64, 128)))
 }

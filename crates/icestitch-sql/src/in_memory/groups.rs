@@ -10,6 +10,7 @@ use foldhash::HashMap;
 
 /// Integers from a range of up to this many index a table, which is several times as fast as hashing them.
 const WIDEST_RANGE: u64 = 1 << 20;
+const RECENT: usize = 1024;
 const UNSEEN: u32 = u32::MAX;
 
 #[derive(Default)]
@@ -72,7 +73,20 @@ impl Numbers {
 
     fn of_column(&mut self, values: &ArrayRef) -> Result<Vec<u32>, ArrowError> {
         if let Some(texts) = values.as_string_opt() {
-            return Ok(self.of_rows(values, |numbers, row| numbers.of_text(texts, row)));
+            // Most keys of few groups are codes of a few letters, which a table of the latest ones finds unhashed.
+            let (mut recent, ends, bytes) = ([(u64::MAX, 0); RECENT], texts.value_offsets(), texts.value_data());
+            return Ok(self.of_rows(values, |numbers, row| {
+                let len = (ends[row + 1] - ends[row]) as usize;
+                let Some(word) = bytes[ends[row] as usize..].first_chunk().filter(|_| len < 8) else {
+                    return numbers.of_text(texts, row);
+                };
+                let key = u64::from_le_bytes(*word) & ((1 << (8 * len)) - 1) | (len as u64) << 56;
+                let slot = &mut recent[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT.ilog2())) as usize];
+                if slot.0 != key {
+                    *slot = (key, numbers.of_text(texts, row));
+                }
+                slot.1
+            }));
         }
         let integers = cast(values, &DataType::Int64)?;
         let integers = integers.as_primitive::<Int64Type>();

@@ -4,11 +4,14 @@
 //! last holder joins a queue shared by all files. When the queue outgrows its budget, the older half is handed back
 //! to the kernel in a few large calls. So a range costs a few atomic operations and no system call, a block that is
 //! read again soon is still there, and a scan of any size stays small.
+//!
+//! A few scattered rows of a large file are copied instead, since mapping and releasing their pages takes far longer.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -25,6 +28,13 @@ const IDLE_BLOCKS: usize = (64 << 20) / BLOCK_BYTES;
 /// Up to this size, copying is cheaper than setting up and tearing down a map.
 const COPY_BYTES: u64 = 64 << 10;
 
+/// In a file of this size, a page that is picked out is seldom wanted again before it is released.
+const PICKED_FROM_BYTES: usize = 128 << 20;
+const PICKED_BYTES: usize = 16 << 10;
+/// Many systems allow a process only 256 descriptors.
+const MOST_DESCRIPTORS: usize = 64;
+static DESCRIPTORS: AtomicUsize = AtomicUsize::new(0);
+
 /// The bytes of an open file.
 pub(crate) enum Contents {
     Copied(Bytes),
@@ -34,6 +44,13 @@ pub(crate) enum Contents {
 pub(crate) struct Map {
     bytes: Mmap,
     blocks: Box<[Block]>,
+    file: Option<File>,
+}
+
+impl Drop for Map {
+    fn drop(&mut self) {
+        DESCRIPTORS.fetch_sub(self.file.iter().count(), Relaxed);
+    }
 }
 
 /// These fields only steer a hint to the kernel, so a race costs a page fault and never a wrong byte.
@@ -60,7 +77,9 @@ impl Contents {
         // SAFETY: the files of an Iceberg table are never changed in place, and our own writer replaces by renaming.
         let bytes = unsafe { MmapOptions::new().len(len).map(&file)? };
         let blocks = (0..len.div_ceil(BLOCK_BYTES)).map(|_| Block::default()).collect();
-        Ok(Self::Mapped(Arc::new(Map { bytes, blocks })))
+        let take = || DESCRIPTORS.fetch_update(Relaxed, Relaxed, |kept| (kept < MOST_DESCRIPTORS).then_some(kept + 1));
+        let file = (len >= PICKED_FROM_BYTES && take().is_ok()).then_some(file);
+        Ok(Self::Mapped(Arc::new(Map { bytes, blocks, file })))
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -68,6 +87,19 @@ impl Contents {
             Self::Copied(bytes) => bytes.len() as u64,
             Self::Mapped(map) => map.bytes.len() as u64,
         }
+    }
+
+    /// As [`Self::slice`], for one of a few ranges that are all that is wanted of this part of the file.
+    pub(crate) fn pick(&self, range: Range<usize>) -> io::Result<Bytes> {
+        let is_absent = |block: &Block| block.holders.load(Relaxed) == 0 && !block.queued.load(Relaxed);
+        if let Self::Mapped(map) = self
+            && let Some(file) = map.file.as_ref().filter(|_| range.len() <= PICKED_BYTES)
+            && map.blocks[blocks_of(&range)].iter().all(is_absent)
+        {
+            let mut buffer = Aligned::zeroed(range.start as u64, range.len());
+            return file.read_exact_at(buffer.contents(), range.start as u64).map(|()| buffer.freeze());
+        }
+        Ok(self.slice(range))
     }
 
     /// The caller has checked that `range` lies inside the file.

@@ -173,13 +173,17 @@ fn a_hook_fails_a_write_before_or_after_it_takes_effect() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn resident_memory_follows_the_ranges_held_and_no_descriptor_stays_open() {
+fn resident_memory_follows_the_ranges_held_and_few_descriptors_stay_open() {
     let (_folder, root) = folder();
     let location = format!("{root}/sparse");
     std::fs::File::create(&location).unwrap().set_len(400 << 20).unwrap();
     let file = Storage::default().open(&location).unwrap();
-    let mut descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
-    assert!(!descriptors.any(|fd| fd.path().read_link().is_ok_and(|target| target.ends_with("sparse"))));
+    let others: Vec<_> = (0..100).map(|_| Storage::default().open(&location).unwrap()).collect();
+    let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    assert!(
+        descriptors.filter(|fd| fd.path().read_link().is_ok_and(|target| target.ends_with("sparse"))).count() <= 64
+    );
+    drop(others);
 
     let resident_mib = || {
         let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
@@ -191,6 +195,9 @@ fn resident_memory_follows_the_ranges_held_and_no_descriptor_stays_open() {
         assert!(bytes.iter().step_by(4096).all(|&byte| byte == 0));
         bytes
     };
+    let picked: Vec<_> = (0..400).map(|mib| file.read(mib << 20..(mib << 20) + 8000).unwrap()).collect();
+    assert!(picked.iter().all(|bytes| bytes[..] == [0; 8000]));
+    assert_eq!(resident_mib(), 0);
     let held: Vec<_> = (0..150).map(touch).collect();
     assert!(resident_mib() >= 150);
     drop(held);
