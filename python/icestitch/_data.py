@@ -18,6 +18,9 @@ from ._errors import InputError
 Data: TypeAlias = Any
 """Anything with Arrow's stream interface, a dict of arrays, a list of rows, an iterator of such parts, or paths."""
 
+BFLOAT16 = {b"icestitch:element": b"bfloat16"}
+"""The metadata of a list's floats that are of this type, which Arrow lacks."""
+
 # Progress is reported, and Ctrl-C noticed, between slices.
 _SLICE_BYTES = 256 << 20
 _CONVERSION_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
@@ -292,9 +295,10 @@ def _convert(values: Any) -> pa.Array | pa.ChunkedArray:
     if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
     if _is(values, "torch", "Tensor"):
-        values = values.detach().cpu()
-        # NumPy has no bfloat16 or 8-bit floats, and a float holds all of their values.
-        values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
+        values, torch = values.detach().cpu(), sys.modules["torch"]
+        if values.is_floating_point() and values.element_size() < 4 and values.dtype != torch.float16:
+            # NumPy has no bfloat16 or 8-bit floats, and a float holds all of their values.
+            return _from_numpy(values.float().numpy(), is_bfloat16=values.dtype == torch.bfloat16)
     if hasattr(values, "__array__") and not hasattr(values, "__arrow_c_array__"):
         return _from_numpy(np.asanyarray(values))
     return _from_objects(list(values) if isinstance(values, Iterator) else values)
@@ -392,14 +396,14 @@ def _has_nanoseconds(value: Any) -> bool:
     return any(map(_has_nanoseconds, value.values() if isinstance(value, Mapping) else value))
 
 
-def _from_numpy(values: np.ndarray[Any, Any]) -> pa.Array:
+def _from_numpy(values: np.ndarray[Any, Any], is_bfloat16: bool = False) -> pa.Array:
     if values.ndim == 0:
         raise TypeError("it is one value, not an array")
     if values.dtype.kind == "c":
         raise TypeError("it holds complex numbers")
     if values.dtype.type.__module__ == "ml_dtypes" and values.dtype.name.startswith(("bfloat", "float")):
         # The narrow floats of JAX and TensorFlow, which Arrow lacks.
-        values = values.astype(np.float32)
+        values, is_bfloat16 = values.astype(np.float32), values.dtype.name == "bfloat16"
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     flat = (np.asarray(values) if isinstance(values, np.matrix) else values).reshape(-1)
@@ -412,7 +416,8 @@ def _from_numpy(values: np.ndarray[Any, Any]) -> pa.Array:
         array = _from_objects(flat.astype(object) if flat.dtype.kind in "SU" and len(flat) else flat)
     for axis in range(values.ndim - 1, 0, -1):
         rows = int(np.prod(values.shape[:axis]))
-        array = pa.Array.from_buffers(pa.list_(array.type, values.shape[axis]), rows, [None], children=[array])
+        item = pa.field("item", array.type, metadata=BFLOAT16 if is_bfloat16 and values.ndim == 2 else None)
+        array = pa.Array.from_buffers(pa.list_(item, values.shape[axis]), rows, [None], children=[array])
     return array
 
 

@@ -27,7 +27,7 @@ class Handle:
 
     @property
     def schema(self) -> pa.Schema:
-        """The columns."""
+        """The columns as engines get them, in which narrow vectors have Iceberg's types."""
         return schema_of(_native.schema(self._native))
 
     @property

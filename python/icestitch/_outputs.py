@@ -37,7 +37,7 @@ def read(stream: _native.Stream, reader: pa.RecordBatchReader | None = None) -> 
         raise stream.error() or error from None
 
 
-def _read_all(stream: _native.Stream) -> pa.Table:
+def read_all(stream: _native.Stream) -> pa.Table:
     reader = pa.RecordBatchReader.from_stream(stream)
     return pa.Table.from_batches(list(read(stream, reader)), reader.schema)
 
@@ -114,6 +114,10 @@ class Rows(abc.ABC):
         """For an output that holds every row, so that the batches may be large."""
         return self._stream()
 
+    def _at_own_widths(self, stream: _native.Stream) -> _native.Stream:
+        """Engines do without this, since DuckDB and Spark have no float16."""
+        return stream
+
     def _known_rows(self) -> int | None:
         return None
 
@@ -127,13 +131,13 @@ class Rows(abc.ABC):
 
     def to_reader(self) -> pa.RecordBatchReader:
         """Streams the rows in bounded memory, in batches of the size that reads fastest."""
-        stream = self._stream()
+        stream = self._at_own_widths(self._stream())
         reader = pa.RecordBatchReader.from_stream(stream)
         return pa.RecordBatchReader.from_batches(reader.schema, read(stream, reader))
 
     def to_arrow(self) -> pa.Table:
         """Reads all rows into a `pyarrow.Table`."""
-        return _read_all(self._stream_to_keep())
+        return read_all(self._at_own_widths(self._stream_to_keep()))
 
     def to_pandas(self, **options: Any) -> pandas.DataFrame:
         """Reads all rows into a pandas `DataFrame`. `options` go to `pyarrow.Table.to_pandas`.
@@ -159,7 +163,7 @@ class Rows(abc.ABC):
         """Reads all rows into a Polars `DataFrame`."""
         import polars
 
-        rows = _read_all(self._stream_to_keep().with_views())
+        rows = read_all(self._at_own_widths(self._stream_to_keep()).with_views())
         return cast("polars.DataFrame", polars.from_arrow(rows, rechunk=False))
 
     def to_numpy(self, dtype: DTypeLike | None = None, *, fill: float | None = None) -> NDArray[Any]:
@@ -190,7 +194,7 @@ class Rows(abc.ABC):
     def batches(self, size: int = 1024) -> Iterator[pa.RecordBatch]:
         """Streams the rows in bounded memory. Every batch but the last has `size` of them."""
         size = _arguments.whole("size", size, least=1)
-        return resize(read(self._stream()), size)
+        return resize(read(self._at_own_widths(self._stream())), size)
 
 
 def to_arrays(batch: pa.RecordBatch | pa.Table) -> dict[str, NDArray[Any]]:

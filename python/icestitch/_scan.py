@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from . import _arguments, _display, _engine, _native
 from ._errors import InputError
-from ._outputs import Rows, read, schema_of, table_of
+from ._outputs import Rows, read, read_all, schema_of
 from ._worker import SharedScan
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ class Scan(Rows):
 
     @property
     def schema(self) -> pa.Schema:
-        """The columns."""
+        """The columns as engines get them, in which narrow vectors have Iceberg's types."""
+        # DuckDB reads the stream of `__arrow_c_stream__` under this schema, and checks nothing.
         return schema_of(self._native.schema())
 
     def count(self) -> int:
@@ -54,7 +55,7 @@ class Scan(Rows):
 
     def take(self, rows: Sequence[int] | ArrayLike) -> pa.Table:
         """The rows with these numbers, which count the scan's rows from 0. They may repeat and come in any order."""
-        return table_of(self._native.take(_row_numbers(rows)))
+        return read_all(self._at_own_widths(self._native.take(_row_numbers(rows))))
 
     def batches(
         self,
@@ -89,7 +90,7 @@ class Scan(Rows):
         seed = _arguments.whole("seed", seed, limit=2**64) if shuffle and seed is not None else None
         size = _arguments.whole("size", size, least=1)
         buffer_rows = _arguments.optional_whole("buffer_rows", buffer_rows, least=1)
-        return read(self._native.epoch(size, seed, (index, count), buffer_rows, start))
+        return read(self._at_own_widths(self._native.epoch(size, seed, (index, count), buffer_rows, start)))
 
     def to_torch(
         self,
@@ -151,6 +152,9 @@ class Scan(Rows):
 
     def _stream_to_keep(self) -> _native.Stream:
         return self._native.stream(large=True)
+
+    def _at_own_widths(self, stream: _native.Stream) -> _native.Stream:
+        return self._native.at_own_widths(stream)
 
     def _known_rows(self) -> int | None:
         return self.count() if self._request[1] is None else None

@@ -11,7 +11,7 @@ import torch
 import torch.distributed
 import torch.utils.data
 
-from . import _arguments
+from . import _arguments, _data
 from ._outputs import to_arrays
 
 if TYPE_CHECKING:
@@ -68,12 +68,13 @@ def _convert(column: pa.Array) -> Any:
     if not (pa.types.is_integer(element) or pa.types.is_floating(element) or pa.types.is_boolean(element)):
         return column.to_pylist()
     (values,) = to_arrays(pa.record_batch({"values": column})).values()
-    return _tensors(values)
+    is_bfloat16 = pa.types.is_list(column.type) and column.type.value_field.metadata == _data.BFLOAT16
+    return _tensors(values, torch.bfloat16 if is_bfloat16 else None)
 
 
-def _tensors(values: Any) -> Any:
+def _tensors(values: Any, dtype: torch.dtype | None) -> Any:
     if not isinstance(values, np.ndarray):
         return values
     if values.dtype == object:
-        return [_tensors(value) for value in values]
-    return torch.from_numpy(values if values.flags.writeable else values.copy())
+        return [_tensors(value, dtype) for value in values]
+    return torch.from_numpy(values if values.flags.writeable else values.copy()).to(dtype)

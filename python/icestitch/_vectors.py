@@ -21,7 +21,7 @@ from ._results import Calibration, Commit, IndexBuild, Report, record, report
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-Metric: TypeAlias = Literal["l2", "cosine", "dot"]
+Metric: TypeAlias = Literal["l2", "cosine", "dot", "hamming"]
 
 _NO_METRIC = ("btree", "text")
 _FLOAT32 = np.dtype(np.float32)
@@ -123,13 +123,13 @@ class Vectors(Handle):
             columns: The columns to return. The default is all.
             effort: About how many candidates the probe keeps. More finds more of the true neighbours.
             exact: Scans every row instead of using the index.
-            metric: The default is the index's, or `"l2"`.
+            metric: The default is the index's, or `"l2"`. For `"hamming"`, a query is bytes or an array of them.
             max_distance: Leaves out the rows that are farther, so that a query may get fewer than `k`.
             on_engine: Probes the shards on a cluster: `"ray"`, an `icestitch.Ray` or a `SparkSession`.
 
         Returns:
             `_query`, `_distance` and the columns, ordered by query and then nearest first. `_distance` is the
-            Euclidean distance, 1 - cosine, or the negated dot product.
+            Euclidean distance, 1 - cosine, the negated dot product, or the number of bits that differ.
         """
         request = _request(column, queries, k, where, columns, effort, exact, metric, max_distance)
         engine = None if on_engine is None else _engine.bind(self, on_engine, queries=request[1])
@@ -260,6 +260,8 @@ def _number(name: str, value: object) -> float:
 def _to_floats(queries: Any) -> NDArray[np.float32]:
     if isinstance(queries, pa.ListScalar):
         queries = queries.values
+    if isinstance(queries, (pa.BinaryScalar, bytes, bytearray)):
+        queries = list(queries.as_py() if isinstance(queries, pa.Scalar) else queries)
     if not isinstance(queries, (np.ndarray, list, tuple)):
         queries = to_arrays(pa.table({"queries": _data.to_array("queries", queries)}))["queries"]
     if isinstance(queries, np.ndarray) and hasattr(queries, "mask") and np.any(queries.mask):
@@ -267,6 +269,8 @@ def _to_floats(queries: Any) -> NDArray[np.float32]:
     if isinstance(queries, np.ndarray) and queries.dtype == object:
         queries = queries.tolist()
     if isinstance(queries, (list, tuple)) and queries and hasattr(queries[0], "__len__"):
+        # NumPy would read bytes as the text of a number.
+        queries = [list(query) if isinstance(query, (bytes, bytearray)) else query for query in queries]
         for number, query in enumerate(queries):
             if not hasattr(query, "__len__") or len(query) != len(queries[0]):
                 found = f"has {len(query)} elements" if hasattr(query, "__len__") else "is not a vector"

@@ -67,6 +67,12 @@ impl Scan {
         quick(py, |_| self.0.schema().map(Stream::empty))
     }
 
+    /// Gives the vectors in a stream of this scan their narrow types.
+    fn at_own_widths<'py>(&self, py: Python<'py>, stream: Bound<'py, Stream>) -> PyResult<Bound<'py, Stream>> {
+        let widths = quick(py, |_| self.0.widths())?;
+        if widths.is_empty() { Ok(stream) } else { Bound::new(py, stream.get().at_widths(widths)) }
+    }
+
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
         let scan = self.0.clone();
         watch(py, move |call| scan.with_observer(call.observer()).count())

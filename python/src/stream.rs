@@ -6,6 +6,7 @@ use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::ffi_stream::FFI_ArrowArrayStream;
+use icestitch::metadata::Widths;
 use icestitch::{Error, Result};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -45,6 +46,21 @@ impl Stream {
     /// There is at least one of `batches`.
     pub fn of_all(batches: Vec<RecordBatch>) -> Self {
         Self::new(batches[0].schema(), batches.into_iter().map(Ok), None)
+    }
+
+    /// The same rows, with vectors in the narrow types that they were written in.
+    pub fn at_widths(&self, widths: Widths) -> Self {
+        let (schema, batches) = (widths.schema(&self.schema), self.start());
+        Self::new(schema, batches.map(move |batch| Ok(widths.narrow(&batch?)?)), None)
+    }
+
+    /// The batches that a handle has just returned, [at their own widths](Self::at_widths). There is at least one.
+    pub fn of_table(table: &icestitch::Table, batches: Vec<RecordBatch>) -> Result<Self> {
+        let widths = table.widths()?;
+        if widths.is_empty() {
+            return Ok(Self::of_all(batches));
+        }
+        Ok(Self::of_all(batches.iter().map(|batch| widths.narrow(batch)).collect::<Result<_, _>>()?))
     }
 
     pub fn empty(schema: SchemaRef) -> Self {

@@ -171,9 +171,7 @@ fn get(
     columns: Option<Vec<String>>,
 ) -> PyResult<Stream> {
     let keys = keys.into_inner();
-    let rows = match keys.num_rows() {
-        ..=QUICK_KEYS => table.quick(py, |table| table.get(&keys, columns.as_deref())),
-        _ => table.watch(py, move |table, _| table.get(&keys, columns.as_deref())),
-    };
-    rows.map(Stream::of_all)
+    let is_quick = keys.num_rows() <= QUICK_KEYS;
+    let get = move |table: icestitch::Table| Stream::of_table(&table, table.get(&keys, columns.as_deref())?);
+    if is_quick { table.quick(py, get) } else { table.watch(py, move |table, _| get(table)) }
 }

@@ -106,12 +106,13 @@ impl Request {
 #[pyfunction]
 fn search(py: Python<'_>, table: &Table, request: Request, engine: Option<Engine>) -> PyResult<Stream> {
     let is_quick = request.1.len() <= QUICK_QUERIES.saturating_mul(request.2);
-    let hits = match engine {
-        Some(engine) => table.watch(py, move |table, call| engine.cluster(call).search(request.search(&table)?)),
-        None if is_quick => table.quick(py, |table| request.search(&table)?.collect()),
-        None => table.watch(py, |table, _| request.search(&table)?.collect()),
-    };
-    hits.map(Stream::of_all)
+    match engine {
+        Some(engine) => table.watch(py, move |table, call| {
+            Stream::of_table(&table, engine.cluster(call).search(request.search(&table)?)?)
+        }),
+        None if is_quick => table.quick(py, |table| Stream::of_table(&table, request.search(&table)?.collect()?)),
+        None => table.watch(py, |table, _| Stream::of_table(&table, request.search(&table)?.collect()?)),
+    }
 }
 
 #[derive(FromPyObject)]
@@ -124,14 +125,13 @@ struct TextRequest(String, String, String, usize, Option<String>, Option<Vec<Str
 #[pyfunction]
 fn search_text(py: Python<'_>, table: &Table, request: TextRequest) -> PyResult<Stream> {
     let TextRequest(column, text, matching, k, filter, columns, vector) = request;
-    let hits = table.quick(py, |table| {
+    table.quick(py, |table| {
         let search = table.search_text(column, text).matching(matching.parse()?).k(k);
         let search = columns.into_iter().fold(filter.into_iter().fold(search, TextSearch::filter), TextSearch::select);
         let with_vector =
             |search: TextSearch, Vector(column, query)| Queries::one(query).map(|query| search.vector(column, query));
-        vector.into_iter().try_fold(search, with_vector)?.collect()
-    });
-    hits.map(Stream::of_all)
+        Stream::of_table(&table, vector.into_iter().try_fold(search, with_vector)?.collect()?)
+    })
 }
 
 /// The report as text and as JSON.

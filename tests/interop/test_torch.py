@@ -80,6 +80,19 @@ def test_batches_are_writable_tensors_and_epochs_resume(program):
     assert first != second and first == again and resumed == second[14:]
 
 
+def test_narrow_tensors_come_back_as_they_went_in(program):
+    assert (
+        program("""
+        kinds = {"half": torch.float16, "brain": torch.bfloat16, "byte": torch.int8}
+        given = {name: (9 * torch.randn(20, 4)).to(kind) for name, kind in kinds.items()}
+        table = icestitch.connect("warehouse").create_table("ml.narrow", given)
+        (batch,) = table.scan().to_torch(20)
+        print(json.dumps([batch[name].dtype == kinds[name] and batch[name].equal(given[name]) for name in kinds]))
+    """)()
+        == [True] * 3
+    )
+
+
 def test_the_example_of_the_manual_trains(program):
     (example,) = examples("docs/training.md", "py")
     assert program(f"model = torch.nn.Linear(4, 10)\n{example}print(float(model.weight.grad.abs().sum()))")() > 0

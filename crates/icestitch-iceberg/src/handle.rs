@@ -189,6 +189,12 @@ impl Handle {
         self.shared.state.get().lock()
     }
 
+    /// The version that it last read, if there is one, so that the catalog need not be asked again.
+    pub fn last_view(&self) -> Result<Arc<View>> {
+        let known = self.state().view.clone();
+        known.map_or_else(|| self.view(), Ok)
+    }
+
     /// The metadata that it last loaded or committed.
     pub fn last_loaded(&self) -> LoadedTable {
         self.state().latest.clone().unwrap_or_else(|| self.shared.opened.clone())

@@ -5,7 +5,8 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, FieldRef, Fields, TimeUnit};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit};
+use icestitch_schema::Narrow;
 
 use crate::error::{Error, Result};
 use crate::match_names;
@@ -46,6 +47,11 @@ fn common_field(earlier: &FieldRef, later: &FieldRef, prefix: &str) -> Result<Fi
         (_, Null) => return Ok(Arc::clone(earlier)),
         (Null, _) => return Ok(Arc::new(later.as_ref().clone().with_name(earlier.name()))),
         _ if is_uuid(earlier) != is_uuid(later) => return Err(clash()),
+        // Elements that came in different narrow types keep neither.
+        _ if Narrow::of(earlier) != Narrow::of(later) => {
+            let wide = |field: &Field| Arc::new(Field::new(field.name(), field.data_type().clone(), true));
+            return common_field(&wide(earlier), &wide(later), prefix);
+        }
         (a, b) if a == b => return Ok(Arc::clone(earlier)),
         (List(a), List(b)) => List(common_field(a, b, &inner())?),
         (Map(a, _), Map(b, _)) => Map(common_field(a, b, &inner())?, false),

@@ -9,10 +9,13 @@ use arrow::array::{
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Int8Type, Schema};
 use arrow::error::ArrowError;
+use icestitch_schema::Narrow;
 
 use crate::destination::{batch_of, schema_of};
 use crate::error::{Error, Result, quoted};
 use crate::storable::{any_field, is_uuid};
+
+const BFLOAT16: &str = "lance.bfloat16";
 
 /// Replaces the values of extension types, at any depth, with the plain values that they stand for.
 ///
@@ -59,7 +62,7 @@ pub(crate) fn decode(field: &Field, array: &ArrayRef, path: &str) -> Result<(Fie
         (Some("arrow.bool8"), DataType::Int8) => {
             Arc::new(BooleanArray::from_unary(array.as_primitive::<Int8Type>(), |byte| byte != 0))
         }
-        (Some("lance.bfloat16"), DataType::FixedSizeBinary(2)) => {
+        (Some(BFLOAT16), DataType::FixedSizeBinary(2)) => {
             // A bfloat16 is the upper half of a float.
             let widen = |half: &[u8]| f32::from_le_bytes([0, 0, half[0], half[1]]);
             Arc::new(Float32Array::from_unary(array.as_fixed_size_binary(), widen))
@@ -72,7 +75,8 @@ pub(crate) fn decode(field: &Field, array: &ArrayRef, path: &str) -> Result<(Fie
         }
         (Some(name), _) => return Err(refuse(unknown_extension(name))),
     };
-    Ok((Field::new(field.name(), decoded.data_type().clone(), field.is_nullable()), decoded))
+    let plain = Field::new(field.name(), decoded.data_type().clone(), field.is_nullable());
+    Ok((if field.extension_type_name() == Some(BFLOAT16) { Narrow::Bfloat16.mark(plain) } else { plain }, decoded))
 }
 
 /// Why values of the extension type with this name are refused, and the way out.

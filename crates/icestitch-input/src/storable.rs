@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit};
+use icestitch_schema::Narrow;
 
 use crate::error::{Error, Result};
 use crate::extension::decoded_field;
@@ -18,7 +19,8 @@ pub struct TypeOptions {
 
 /// The canonical field that stores a new column of this type.
 ///
-/// Every field in it is nullable except map keys, and carries no metadata except the mark of a UUID. `UInt64` becomes
+/// Every field in it is nullable except map keys, and carries no metadata except the mark of a UUID or of a
+/// [`Narrow`] element of a list. `UInt64` becomes
 /// `Int64`, and nanoseconds become microseconds where the table lacks them: [`conform`](crate::conform) then checks
 /// each value. A column of the `Null` type becomes text. An extension type gets the type of its
 /// [decoded](crate::decode_extensions) values.
@@ -79,7 +81,7 @@ fn storable(field: &Field, name: &str, path: &str, options: TypeOptions, is_fina
         }
         RunEndEncoded(_, values) => return storable(values, name, path, options, is_final),
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
-            List(Arc::new(child(item, "element")?))
+            List(Arc::new(Narrow::of(item).into_iter().fold(child(item, "element")?, |wide, narrow| narrow.mark(wide))))
         }
         Map(entries, _) => match entries.data_type() {
             Struct(pair) if pair.len() == 2 => {

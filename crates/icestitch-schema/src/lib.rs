@@ -17,7 +17,9 @@ mod predicate;
 mod schema;
 mod value;
 
-pub use crate::arrow::{FIELD_ID_KEY, adapt, default_array, field_id, write_default_array};
+pub use crate::arrow::{
+    ELEMENT_PROPERTY, FIELD_ID_KEY, Narrow, Widths, adapt, default_array, field_id, write_default_array,
+};
 pub use error::{Error, Result, to_json};
 pub use predicate::{ColumnMetrics, ColumnStats, Comparison, Predicate};
 pub use schema::{Field, MappedName, NameMapping, Schema, Type, UnknownKeys};

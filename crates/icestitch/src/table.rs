@@ -153,6 +153,11 @@ impl Table {
         Ok(self.iceberg_schema()?.to_arrow()?)
     }
 
+    /// What gives the vectors in the latest result of this handle the narrow types that they were written in.
+    pub fn widths(&self) -> Result<icestitch_metadata::Widths> {
+        self.0.last_view()?.widths()
+    }
+
     /// Its columns as Iceberg describes them, private ones included. [`Self::metadata`] has the schema of other engines.
     pub fn iceberg_schema(&self) -> Result<Arc<Schema>> {
         let view = self.0.view()?;

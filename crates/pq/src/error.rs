@@ -36,7 +36,7 @@ pub enum Error {
     #[error("{0}")]
     Argument(&'static str),
     /// A name is not that of a metric.
-    #[error("unknown metric {0:?}; use \"l2\", \"cosine\" or \"dot\"")]
+    #[error("unknown metric {0:?}; use \"l2\", \"cosine\", \"dot\" or \"hamming\"")]
     UnknownMetric(String),
     /// The progress callback stopped the build.
     #[error("the build was cancelled")]

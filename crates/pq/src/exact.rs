@@ -7,13 +7,16 @@
 use std::collections::BinaryHeap;
 
 use crate::dense::{STRIP, Screen};
+use crate::kernel::bits::differing_bits;
 use crate::kernel::distance::{SAFE_SQUARES, squared_norm};
 use crate::kernel::products::{Line, WIDTH};
 use crate::metric::{count_rows, rejection};
-use crate::{Error, Kernel, Metric, Neighbor, Packed, Rows};
+use crate::{Element, Error, Kernel, Metric, Neighbor, Packed, Rows};
 
 /// With fewer queries than this, most of a panel would be padding.
 const FEWEST_TO_SCREEN: usize = 6;
+/// The packed vectors that stay in the cache while every query meets them.
+const BITS_AT_ONCE: usize = 1024;
 
 /// Finds the `k` nearest rows for each of a batch of queries, over any number of slices of vectors.
 ///
@@ -27,7 +30,7 @@ pub struct ExactSearch {
     k: usize,
     queries: Vec<f32>,
     squared_norms: Vec<f32>,
-    /// The queries, at unit length unless the metric is L2.
+    /// The queries, at unit length under cosine and the dot product.
     packed: Option<Packed>,
     /// For each query, the screening value above which a row is of no interest.
     limits: Vec<Line>,
@@ -41,8 +44,8 @@ impl ExactSearch {
         queries.chunks(dimension).enumerate().try_for_each(|(at, query)| metric.check_query(query, dimension, at))?;
         let squared_norms: Vec<f32> = queries.chunks(dimension).map(|query| squared_norm(kernel, query)).collect();
         let packed = (count >= FEWEST_TO_SCREEN).then(|| {
-            let mut scaled = queries.to_vec();
-            for (query, norm) in scaled.chunks_mut(dimension).zip(&squared_norms).filter(|_| metric != Metric::L2) {
+            let (mut scaled, is_euclidean) = (queries.to_vec(), matches!(metric, Metric::L2 | Metric::Hamming));
+            for (query, norm) in scaled.chunks_mut(dimension).zip(&squared_norms).filter(|_| !is_euclidean) {
                 query.iter_mut().for_each(|value| *value /= norm.sqrt());
             }
             Packed::new(&scaled, dimension)
@@ -72,6 +75,29 @@ impl ExactSearch {
             match self.packed {
                 Some(_) => self.screen_strip(rows, &id, &mut screen)?,
                 None => self.measure_strip(rows, &id)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// [`scan`](Self::scan) under Hamming distance, of vectors whose bits are packed as [`Element::Bit`] says.
+    pub fn scan_bits(&mut self, vectors: &[u8], id: impl Fn(usize) -> u64) -> Result<(), Error> {
+        let len = Element::Bit.bytes(self.dimension);
+        if self.metric != Metric::Hamming || !vectors.len().is_multiple_of(len) {
+            return Err(Error::Argument("packed bits need the metric hamming, and a whole number of vectors"));
+        }
+        let (mut query, mut counts) = (vec![0; len], [0; BITS_AT_ONCE]);
+        for (strip, rows) in vectors.chunks(BITS_AT_ONCE * len).enumerate() {
+            for number in 0..self.best.len() {
+                Element::Bit.write(&self.queries[number * self.dimension..][..self.dimension], &mut query);
+                differing_bits(self.kernel, &query, rows, &mut counts);
+                let mut worst = self.worst(number) as u32;
+                for (row, &count) in counts[..rows.len() / len].iter().enumerate() {
+                    if count <= worst {
+                        self.keep(number, Neighbor { id: id(strip * BITS_AT_ONCE + row), distance: count as f32 });
+                        worst = self.worst(number) as u32;
+                    }
+                }
             }
         }
         Ok(())
@@ -113,7 +139,7 @@ impl ExactSearch {
             let norm = squared_norm(self.kernel, row);
             *terms = match self.metric {
                 _ if !SAFE_SQUARES.contains(&norm) => [0.0, f32::NEG_INFINITY],
-                Metric::L2 => [-2.0, norm * (1.0 - slack)],
+                Metric::L2 | Metric::Hamming => [-2.0, norm * (1.0 - slack)],
                 Metric::Cosine => [-norm.sqrt().recip(), 1.0 - slack],
                 Metric::Dot => [-1.0, -slack * norm.sqrt()],
             };
@@ -150,6 +176,13 @@ impl ExactSearch {
         (self.dimension + 16) as f32 * 2.0 * f32::EPSILON
     }
 
+    /// The distance beyond which a row is of no interest to a query.
+    #[inline]
+    fn worst(&self, query: usize) -> f32 {
+        let best = &self.best[query];
+        best.peek().filter(|_| best.len() == self.k).map_or(f32::INFINITY, |worst| worst.distance)
+    }
+
     #[inline]
     fn offer(
         &mut self,
@@ -159,8 +192,7 @@ impl ExactSearch {
         row: usize,
         id: &impl Fn(usize) -> Option<u64>,
     ) -> Result<(), Error> {
-        let best = &self.best[query];
-        if best.len() == self.k && best.peek().is_some_and(|worst| distance > worst.distance) {
+        if distance > self.worst(query) {
             return Ok(());
         }
         match id(row) {
@@ -184,6 +216,7 @@ impl ExactSearch {
         if let Some(worst) = best.peek().filter(|_| best.len() == self.k && SAFE_SQUARES.contains(&norm)) {
             self.limits[query / WIDTH].0[query % WIDTH] = match self.metric {
                 Metric::L2 => worst.distance * worst.distance - norm * (1.0 - slack),
+                Metric::Hamming => worst.distance - norm * (1.0 - slack),
                 Metric::Cosine => worst.distance,
                 Metric::Dot => worst.distance / norm.sqrt(),
             };

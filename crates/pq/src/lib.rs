@@ -55,6 +55,7 @@ pub use centroid::{
 pub use error::Error;
 pub use exact::ExactSearch;
 pub use kernel::Kernel;
+pub use kernel::bits::unpack_bits;
 pub use kmeans::KMeans;
 pub use metric::{Metric, Neighbor};
 use parts::{Centres, Efforts, Match, Packed, Progress, Rows, Space, Trial};

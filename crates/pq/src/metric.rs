@@ -20,14 +20,16 @@ pub enum Metric {
     Cosine,
     /// The negated dot product.
     Dot,
+    /// The number of elements that differ, in vectors of zeros and ones. Of others it is the squared Euclidean distance.
+    Hamming,
 }
 
 impl Metric {
-    const ALL: [Self; 3] = [Self::L2, Self::Cosine, Self::Dot];
+    const ALL: [Self; 4] = [Self::L2, Self::Cosine, Self::Dot, Self::Hamming];
 
-    /// Returns `l2`, `cosine` or `dot`.
+    /// Returns `l2`, `cosine`, `dot` or `hamming`.
     pub fn name(self) -> &'static str {
-        ["l2", "cosine", "dot"][usize::from(self.code())]
+        ["l2", "cosine", "dot", "hamming"][usize::from(self.code())]
     }
 
     /// Returns the number that stands for the metric in stored formats.

@@ -78,7 +78,7 @@ impl Space {
         let scale = f64::from(self.scale);
         if self.metric != Metric::Dot {
             self.place(query, out);
-            return if self.metric == Metric::L2 { scale * scale } else { 2.0 * scale * scale };
+            return if self.metric == Metric::Cosine { 2.0 * scale * scale } else { scale * scale };
         }
         // Centring the data shifts all of a query's products alike, but centring the query would reorder them.
         let factor = norm(query).max(1e-60).recip();

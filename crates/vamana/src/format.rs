@@ -1,6 +1,6 @@
 //! The byte layout, which `spec/ann-vamana-graph.md` defines.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytemuck::{Pod, Zeroable};
 use pq::{Bits, Element, MAX_DIMENSION, MAX_ROWS, Metric, ScalarQuantizer};
@@ -8,7 +8,7 @@ use pq::{Bits, Element, MAX_DIMENSION, MAX_ROWS, Metric, ScalarQuantizer};
 use crate::error::{Error, damaged};
 
 pub(crate) const MAGIC: [u8; 8] = *b"ICSTGRPH";
-pub(crate) const VERSION: u32 = 1;
+const VERSIONS: RangeInclusive<u32> = 1..=2;
 pub(crate) const MAX_DEGREE: usize = 128;
 /// Set in a node's first row if other rows hold the same vector.
 pub(crate) const HAS_DUPLICATES: u32 = 1 << 31;
@@ -119,7 +119,7 @@ impl Plan {
         let shapes = [
             (nodes, 4 * usize::from(header.degree)),
             (nodes, quantizer.map_or(0, ScalarQuantizer::record_len)),
-            (nodes, dimension * element.size()),
+            (nodes, element.bytes(dimension)),
             (nodes, 4),
             (rows, 8),
         ];
@@ -161,7 +161,7 @@ pub(crate) fn read_header(blob: &[u8]) -> Result<(Header, Plan), Error> {
     }
     let header = blob.get(..size_of::<Header>()).ok_or_else(|| damaged("it ends within its header"))?;
     let header: Header = bytemuck::pod_read_unaligned(header);
-    if header.version != VERSION {
+    if !VERSIONS.contains(&header.version) {
         return Err(Error::Version(header.version));
     }
     let plan = Plan::of(&header)?;

@@ -104,7 +104,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct IndexSettings {
     /// The distance that searches use
-    #[arg(long, value_name = "l2|cosine|dot", default_value = "l2")]
+    #[arg(long, value_name = "l2|cosine|dot|hamming", default_value = "l2")]
     metric: Metric,
     /// Graphs, lists of codes, sorted values for filters and look-ups, or words for `search-text` [default: a graph, or
     /// lists for many vectors]
@@ -153,7 +153,7 @@ pub struct SearchSettings {
     #[arg(long)]
     exact: bool,
     /// The distance [default: that of the index, or l2]
-    #[arg(long, value_name = "l2|cosine|dot")]
+    #[arg(long, value_name = "l2|cosine|dot|hamming")]
     metric: Option<Metric>,
     /// Leave out the rows that are farther than this
     #[arg(long, value_name = "DISTANCE", allow_hyphen_values = true)]
@@ -175,7 +175,7 @@ pub struct PairSettings {
     #[arg(long)]
     exact: bool,
     /// The distance [default: that of the index, or l2]
-    #[arg(long, value_name = "l2|cosine|dot")]
+    #[arg(long, value_name = "l2|cosine|dot|hamming")]
     metric: Option<Metric>,
 }
 

@@ -47,8 +47,11 @@ impl Draft<'_> {
         self.change_artifacts(change)
     }
 
-    /// Fails if an index does not allow vectors of these lengths.
+    /// Fails if an index does not allow vectors of these lengths. A column that is too narrow for them becomes wide.
     pub fn admit_lengths(&mut self, lengths: &VectorLengths, extent: Extent) -> Result<()> {
+        if !lengths.is_empty() {
+            self.widened = self.widened.union(&lengths.too_wide_for(&self.view.widths()?));
+        }
         self.change_artifacts(lengths.admit(&self.view.hosted(), extent, &self.staging)?)
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use icestitch_metadata::Update;
+use icestitch_metadata::{ELEMENT_PROPERTY, Update};
 use icestitch_scan::{Columns, Error, Result, dotted_name};
 
 use super::Draft;
@@ -51,6 +51,9 @@ impl Draft<'_> {
                 Some(name) => properties.extend(values.into_iter().map(|(prefix, value)| (prefix + &name, value))),
                 None => drop(dropped.insert(id, values)),
             }
+        }
+        for name in self.widened.iter().filter_map(|id| dotted_name(before, id)) {
+            properties.remove(&format!("{ELEMENT_PROPERTY}{name}"));
         }
         if let Some(names) = properties.remove(ORC_BLOOM_FILTERS) {
             let renamed = |name: &str| match field_named(before, name.trim()) {

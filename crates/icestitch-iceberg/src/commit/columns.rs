@@ -108,9 +108,12 @@ impl Draft<'_> {
     /// The updates for the draft's columns, which come before its snapshots.
     pub(super) fn column_updates(&mut self, keeps_schemas: bool) -> Result<Vec<Update>> {
         let (view, table) = (self.view, self.view.metadata());
-        if self.schema.is_none() {
+        if self.schema.is_none() && self.widened.is_empty() {
             return self.name_mapping_updates();
         }
+        let mut fields = self.columns().fields().to_vec();
+        fields.iter_mut().for_each(|field| field.take_marks(&mut self.new_properties));
+        self.schema = Some(Arc::new(self.columns().with_fields(fields)));
         let mut after = self.publicity();
         after.schema.validate(table.format_version())?;
         let changed = differing(view.schema(), &after.schema).union(&self.changing_state);

@@ -34,8 +34,10 @@ pub struct Draft<'a> {
     pub(super) changing_state: Ids,
     /// The schema of `main`, once it is known to change.
     pub(super) published: Option<Arc<Schema>>,
-    /// The properties of a new table's private columns.
+    /// The properties of new columns.
     pub(super) new_properties: BTreeMap<String, String>,
+    /// The lists that get a vector which their narrow type does not hold.
+    pub(super) widened: Ids,
     pub(super) marks_shared: bool,
     /// By its new id, the id that each renumbered column had.
     pub renumbered: BTreeMap<i32, i32>,
@@ -100,6 +102,7 @@ impl<'a> Draft<'a> {
             changing_state: Ids::default(),
             published: None,
             new_properties: BTreeMap::new(),
+            widened: Ids::default(),
             marks_shared: false,
             renumbered: BTreeMap::new(),
             sets: BTreeMap::new(),

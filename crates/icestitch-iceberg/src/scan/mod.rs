@@ -14,6 +14,7 @@ use arrow::error::ArrowError;
 use chrono::{DateTime, Utc};
 pub use get::get;
 use icestitch_derived::TableView;
+use icestitch_metadata::Widths;
 use icestitch_scan::{
     BoundFilter, Column, Columns, Error, Filter, Observer, Projection, ReadContext, Result, RowStream, Rows, SourceMap,
     WINDOW_BYTES, Workers, batch, both,
@@ -107,6 +108,11 @@ impl Scan {
     /// The schema of the batches.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(Column::schema(&self.columns()?))
+    }
+
+    /// What gives the vectors in the batches the narrow types that they were written in.
+    pub fn widths(&self) -> Result<Widths> {
+        self.view.widths()
     }
 
     /// The columns that are read, as a [`RowFilter`](icestitch_scan::RowFilter) names its inputs.

@@ -13,6 +13,7 @@ mod recipes;
 mod settings;
 mod shelter;
 mod side;
+mod widths;
 mod writer_options;
 
 use std::collections::BTreeMap;

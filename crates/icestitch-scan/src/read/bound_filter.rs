@@ -44,11 +44,16 @@ impl BoundFilter {
 
     /// Those of `rows` that pass.
     pub fn select(&self, rows: Rows) -> Result<Rows> {
-        if self.parts.is_empty() {
-            return self.row_by_row(rows);
-        }
-        let select = |group: &Rows| self.part_by_part(group).or_else(|_| self.row_by_row(group.clone()));
-        Ok(Rows::join(rows.range(), Workers::computing().map(&self.inputs.groups(&rows)?, select)?))
+        if self.parts.is_empty() { self.row_by_row(rows) } else { self.select_by_group(rows, Workers::computing()) }
+    }
+
+    /// The same, with row groups side by side.
+    pub fn select_by_group(&self, rows: Rows, workers: Workers) -> Result<Rows> {
+        let select = |group: &Rows| match self.parts.is_empty() {
+            true => self.row_by_row(group.clone()),
+            false => self.part_by_part(group).or_else(|_| self.row_by_row(group.clone())),
+        };
+        Ok(Rows::join(rows.range(), workers.map(&self.inputs.groups(&rows)?, select)?))
     }
 
     fn row_by_row(&self, rows: Rows) -> Result<Rows> {

@@ -2,6 +2,7 @@
 
 mod adapt;
 mod defaults;
+mod narrow;
 mod primitive;
 
 use std::collections::HashMap;
@@ -11,8 +12,10 @@ use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Fields, SchemaRe
 
 pub use adapt::adapt;
 pub use defaults::{default_array, write_default_array};
+pub(crate) use narrow::MARK;
+pub use narrow::{ELEMENT_PROPERTY, Narrow, Widths};
 
-use crate::{Field, Result, Schema, Type, invalid, unsupported};
+use crate::{Field, Result, Schema, Type, UnknownKeys, invalid, unsupported};
 
 /// The key of an Arrow field's metadata that holds its id.
 pub const FIELD_ID_KEY: &str = "PARQUET:field_id";
@@ -81,6 +84,12 @@ impl Field {
     /// The Arrow field, with `PARQUET:field_id` on it and on every field inside it.
     pub fn to_arrow(&self) -> Result<FieldRef> {
         let data_type = self.field_type.to_arrow().map_err(|cause| unsupported!("column {:?}: {cause}", self.name))?;
+        let data_type = match (data_type, self.unknown.mark()) {
+            (DataType::List(element), Some(narrow)) => {
+                DataType::List(Arc::new(narrow.mark(ArrowField::clone(&element))))
+            }
+            (other, _) => other,
+        };
         let mut metadata = HashMap::from([(FIELD_ID_KEY.to_owned(), self.id.to_string())]);
         if self.field_type == Type::Uuid {
             metadata.insert(EXTENSION_NAME.into(), UUID_EXTENSION.into());
@@ -116,7 +125,9 @@ impl Field {
         };
         let field_type = field_type
             .ok_or_else(|| unsupported!("column {name:?} has the type {}, which Iceberg lacks", field.data_type()))?;
+        let narrow = if let DataType::List(element) = field.data_type() { Narrow::of(element) } else { None };
         Ok(Field {
+            unknown: narrow.map(UnknownKeys::marked).unwrap_or_default(),
             required: !field.is_nullable() && field_type != Type::Unknown,
             ..Field::optional(id, name, field_type)
         })

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, OtherKeys, corrupt};
+use crate::arrow::MARK;
+use crate::{Error, Narrow, OtherKeys, corrupt};
 
 /// Even a NULL takes this much memory, so a longer `fixed` counts as a type that is not supported.
 const MAX_FIXED_BYTES: i32 = 1 << 20;
@@ -213,6 +214,19 @@ impl UnknownKeys {
     pub(super) fn new(of_field: Option<OtherKeys>, of_type: Option<OtherKeys>) -> Self {
         let any = of_field.is_some() || of_type.is_some();
         Self(any.then(|| Box::new([of_field.unwrap_or_default(), of_type.unwrap_or_default()])))
+    }
+
+    pub(crate) fn marked(narrow: Narrow) -> Self {
+        Self::new(None, Some(OtherKeys::from_iter([(MARK.to_owned(), narrow.name().into())])))
+    }
+
+    pub(crate) fn mark(&self) -> Option<Narrow> {
+        Narrow::named(self.of_type()?.get(MARK)?.as_str()?)
+    }
+
+    /// Only a new field has a mark, and it has no other keys.
+    pub(crate) fn take_mark(&mut self) -> Option<Narrow> {
+        self.mark().inspect(|_| self.0 = None)
     }
 
     pub(super) fn of_field(&self) -> Option<&OtherKeys> {

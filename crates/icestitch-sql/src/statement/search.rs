@@ -75,7 +75,7 @@ impl Context<'_> {
                 Some("k") => search.k(literal(text, value, "k", "a whole number")?),
                 Some("effort") => search.effort(literal(text, value, "effort", "a whole number")?),
                 Some("exact") => search.exact(literal(text, value, "exact", "true or false")?),
-                Some("metric") => search.metric(literal(text, value, "metric", "'l2', 'cosine' or 'dot'")?),
+                Some("metric") => search.metric(literal(text, value, "metric", "'l2', 'cosine', 'dot' or 'hamming'")?),
                 Some("filter") if !value.is_empty() => search.filter(match &text.tokens[value.clone()] {
                     [only] if let Token::SingleQuotedString(condition) = &only.token => condition.as_str(),
                     _ => text.source(value),

@@ -146,7 +146,9 @@ impl TableOptions {
                 field.ok_or_else(|| Error::data(format!("the data has no column {name:?} to use as the key")))?.id,
             );
         }
+        let mut given = BTreeMap::new();
         for field in &mut fields {
+            field.take_marks(&mut given);
             require(field, &key);
         }
         let schema = Schema::new(fields, key);
@@ -166,7 +168,7 @@ impl TableOptions {
                 .is_some_and(|field| is_hidden(field.id).is_some())
         };
         let (hidden, mut properties): (_, BTreeMap<_, _>) =
-            self.properties.clone().into_iter().partition(is_about_private);
+            given.into_iter().chain(self.properties.clone()).partition(is_about_private);
         for (name, value) in DEFAULT_PROPERTIES {
             properties.entry(name.to_owned()).or_insert_with(|| value.to_owned());
         }

@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 use rayon::prelude::*;
 
-use super::format::{CHECKED_FROM, Entry, Header, MAGIC, VERSION, list_lens, vector_checksum};
+use super::format::{CHECKED_FROM, Entry, Header, MAGIC, list_lens, vector_checksum};
 use super::scan::{Search, by_score, split_list};
 use super::{CentroidIndex, CentroidScratch, Head};
 use crate::kmeans::chain;
@@ -73,7 +73,7 @@ pub fn build_centroid_index(
     let element = Element::narrowest(vectors);
     let mut header = Header {
         magic: MAGIC,
-        version: VERSION,
+        version: element.format_version(metric),
         dimension: dimension as u32,
         rows: rows as u32,
         lists: members.len() as u32,
@@ -86,7 +86,7 @@ pub fn build_centroid_index(
     };
 
     let list_len = |members: &Vec<u32>| list_lens(members.len(), quantizer.code_len()).1;
-    let (lists_len, record_len) = (members.iter().map(list_len).sum(), dimension * element.size() + 4);
+    let (lists_len, record_len) = (members.iter().map(list_len).sum(), element.bytes(dimension) + 4);
     let mut blob = vec![0; header.head_len() + lists_len + rows * record_len];
     header.len = blob.len() as u64;
     let (head, rest) = blob.split_at_mut(header.head_len());

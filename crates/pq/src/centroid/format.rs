@@ -1,13 +1,13 @@
 //! The byte layout, which `spec/ann-centroid-index.md` defines.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::{BLOCK_ROWS, Bits, Element, Error, MAX_DIMENSION, MAX_ROWS, Metric};
 
 pub(super) const MAGIC: [u8; 8] = *b"ICSTLIST";
-pub(super) const VERSION: u32 = 1;
+const VERSIONS: RangeInclusive<u32> = 1..=2;
 /// The head's checksum covers it from this byte on.
 pub(super) const CHECKED_FROM: usize = 16;
 
@@ -51,7 +51,7 @@ impl Header {
         }
         let header = bytes.get(..size_of::<Self>()).ok_or_else(|| damaged("it ends within its header"))?;
         let header: Self = bytemuck::pod_read_unaligned(header);
-        if header.version != VERSION {
+        if !VERSIONS.contains(&header.version) {
             return Err(Error::Version(header.version));
         }
         let in_range = (1..=MAX_DIMENSION).contains(&(header.dimension as usize))

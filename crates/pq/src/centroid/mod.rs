@@ -111,7 +111,7 @@ impl Head {
 
     /// Returns where a vector and its checksum lie.
     fn vector_range(&self, position: u32) -> Range<u64> {
-        let len = (self.dimension() * self.element.size() + 4) as u64;
+        let len = (self.element.bytes(self.dimension()) + 4) as u64;
         let start = self.vectors_start + u64::from(position) * len;
         start..start + len
     }

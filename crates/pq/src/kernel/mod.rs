@@ -66,6 +66,7 @@ mod isa;
 mod neon;
 mod scalar;
 
+pub(crate) mod bits;
 pub(crate) mod codes;
 pub(crate) mod distance;
 pub(crate) mod keys;

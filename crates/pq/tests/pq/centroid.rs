@@ -140,8 +140,8 @@ fn nonsense_in_a_head_with_a_valid_checksum_causes_no_panic() {
 #[test]
 fn foreign_and_later_blobs_are_told_apart() {
     let mut blob = build(&[1.0], 1, Metric::L2);
-    blob[8] = 2;
-    assert_eq!(CentroidIndex::open(blob).unwrap_err(), Error::Version(2));
+    blob[8] = 3;
+    assert_eq!(CentroidIndex::open(blob).unwrap_err(), Error::Version(3));
     assert_eq!(CentroidIndex::open(b"someone else's centroids").unwrap_err(), Error::Foreign);
 }
 

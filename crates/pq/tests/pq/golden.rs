@@ -24,6 +24,19 @@ fn version_1_is_searched() {
 }
 
 #[test]
+fn version_2_has_halves() {
+    let vectors: Vec<f32> =
+        (0..300 * 5u32).map(|at| ((at * at).wrapping_mul(2_654_435_761) >> 21) as f32 / 8.0).collect();
+    let index = CentroidIndex::open(include_bytes!("version-2.lists")).unwrap();
+    index.verify().unwrap();
+    assert_eq!((index.summary().version, index.summary().element), (2, pq::Element::F16));
+    for query in vectors.chunks(5).take(20) {
+        let found = index.search(query, 10, Some(300), None, &mut CentroidScratch::default()).unwrap().to_vec();
+        assert_eq!(found, nearest(Metric::L2, &vectors, query, 10, |_| true));
+    }
+}
+
+#[test]
 fn the_example_of_the_specification_has_these_bytes() {
     let blob = build_centroid_index(&[1.0, 2.0, 3.0, 4.0, 1.0, 2.0], 2, Metric::L2, &Default::default()).unwrap();
     let words = |range: std::ops::Range<usize>| bytemuck::pod_collect_to_vec::<u8, u32>(&blob[range]);

@@ -41,10 +41,40 @@ fn metrics_parse_from_their_names() {
 }
 
 #[test]
-fn only_whole_numbers_up_to_255_are_stored_as_bytes() {
-    assert_eq!(Element::narrowest(&[0.0, 7.0, 255.0]), Element::U8);
-    for odd in [256.0, -1.0, 0.5, 1e-30, 8_388_608.0, f32::NAN] {
-        assert_eq!(Element::narrowest(&[3.0, odd]), Element::F32, "{odd}");
+fn values_are_stored_in_the_narrowest_type_that_holds_them_all() {
+    let cases: [(Element, &[f32]); 6] = [
+        (Element::Bit, &[0.0, 1.0]),
+        (Element::U8, &[2.0, 255.0]),
+        (Element::I8, &[-1.0, -128.0]),
+        (Element::Bf16, &[256.0, 0.5, 8_388_608.0, -1.5 * 2f32.powi(-100)]),
+        (Element::F16, &[257.0, -65_504.0, 1023.0 * 2f32.powi(-24)]),
+        (Element::F32, &[2049.0, 65_520.0, 1e-30, 0.1, 1023.0 * 2f32.powi(-25)]),
+    ];
+    for (element, values) in cases {
+        values.iter().for_each(|value| assert_eq!(Element::narrowest(&[1.0, *value]), element, "{value}"));
+    }
+    assert_eq!(Element::narrowest(&[-1.0, 255.0]), Element::Bf16);
+}
+
+/// The value that some bits stand for, by the definition of the type.
+fn value_of(element: Element, bits: u16) -> f32 {
+    let (sign, fraction) = (if bits >> 15 == 1 { -1.0 } else { 1.0 }, f32::from(bits & 1023) / 1024.0);
+    match (element, i32::from(bits >> 10 & 31).min(30)) {
+        (Element::Bit, _) => f32::from(bits & 1),
+        (Element::U8, _) => f32::from(bits as u8),
+        (Element::I8, _) => f32::from(bits as i8),
+        (Element::F16, 0) => sign * fraction * 2f32.powi(-14),
+        (Element::F16, exponent) => sign * (1.0 + fraction) * 2f32.powi(exponent - 15),
+        _ => f32::from_bits(u32::from(bits & 0xbfff) << 16),
+    }
+}
+
+#[test]
+fn every_half_is_stored_as_its_own_bits() {
+    for bits in (0..=u16::MAX).filter(|bits| bits >> 10 & 31 != 31) {
+        let mut stored = [0; 2];
+        Element::F16.write(&[value_of(Element::F16, bits)], &mut stored);
+        assert_eq!(u16::from_le_bytes(stored), bits);
     }
 }
 
@@ -73,14 +103,39 @@ proptest! {
     }
 
     #[test]
-    fn bytes_and_floats_give_the_same_bits(bytes in prop::collection::vec(1..=255u8, 1..200), seed: u64) {
-        let (query, floats) = (uniform(bytes.len(), seed), Vec::from_iter(bytes.iter().map(|&byte| f32::from(byte))));
-        for kernel in Kernel::available() {
-            for metric in METRICS {
-                let narrow = measured(kernel, metric, &query, Rows::new(&bytes, bytes.len(), Element::U8));
-                prop_assert_eq!(narrow, measured(kernel, metric, &query, Rows::floats(&floats, bytes.len())));
+    fn narrow_rows_and_floats_give_the_same_bits(bits in prop::collection::vec(any::<u16>(), 1..200), seed: u64) {
+        for element in [Element::Bit, Element::U8, Element::I8, Element::F16, Element::Bf16] {
+            let (query, floats) = (uniform(bits.len(), seed), Vec::from_iter(bits.iter().map(|bits| value_of(element, *bits))));
+            let mut stored = vec![0; element.bytes(bits.len())];
+            element.write(&floats, &mut stored);
+            for kernel in Kernel::available() {
+                for metric in METRICS {
+                    let narrow = measured(kernel, metric, &query, Rows::new(&stored, bits.len(), element));
+                    let wide = measured(kernel, metric, &query, Rows::floats(&floats, bits.len()));
+                    prop_assert_eq!(narrow.to_bits(), wide.to_bits(), "{:?}", element);
+                }
             }
         }
+    }
+
+    #[test]
+    fn hamming_distance_counts_the_bits_that_differ(len in 1..40usize, queries in 1..12usize, seed: u64) {
+        let mut bytes = vec![0; (queries + 1500) * len];
+        fastrand::Rng::with_seed(seed).fill(&mut bytes);
+        let (asked, rows) = bytes.split_at(queries * len);
+        let blank = pq::ExactSearch::new(&pq::unpack_bits(asked), 8 * len, Metric::Hamming, 5).unwrap();
+        let (mut packed, mut unpacked) = (blank.clone(), blank);
+        packed.scan_bits(rows, |row| row as u64).unwrap();
+        unpacked.scan(&pq::unpack_bits(rows), |row| Some(row as u64)).unwrap();
+        let nearest = |query: &[u8]| {
+            let count = |row: &[u8]| row.iter().zip(query).map(|(a, b)| (a ^ b).count_ones()).sum::<u32>() as f32;
+            let mut all = Vec::from_iter((0..).zip(rows.chunks(len)).map(|(id, row)| pq::Neighbor { id, distance: count(row) }));
+            all.sort();
+            all[..5].to_vec()
+        };
+        let expected = Vec::from_iter(asked.chunks(len).map(nearest));
+        prop_assert_eq!(packed.finish(), expected.clone());
+        prop_assert_eq!(unpacked.finish(), expected);
     }
 
     #[test]

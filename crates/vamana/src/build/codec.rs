@@ -48,7 +48,7 @@ impl Codec {
         let sample: Vec<u32> = choose(rows.len(), 4096, rng).into_iter().map(|at| rows[at as usize]).collect();
         let mut principal = Principal::new(source.placed(&sample));
         let mut whole = [false; 2];
-        for lines in LINES.into_iter().take_while(|lines| 64 * lines <= dimension * source.element.size()) {
+        for lines in LINES.into_iter().take_while(|lines| 64 * lines <= source.element.bytes(dimension)) {
             let mut best: Option<(f32, Self)> = None;
             for (size, bits) in [Bits::Eight, Bits::Four].into_iter().enumerate() {
                 // Once a size keeps every dimension, more lines or fewer bits cannot do better.

@@ -5,14 +5,14 @@ use rayon::prelude::*;
 
 use super::{Parts, Source};
 use crate::Error;
-use crate::format::{HAS_DUPLICATES, Header, MAGIC, Part, Plan, VERSION};
+use crate::format::{HAS_DUPLICATES, Header, MAGIC, Part, Plan};
 
 /// `first` gives each row the first row with the same vector.
 pub(super) fn write(source: &Source, parts: Parts, first: &[u32]) -> Result<Vec<u8>, Error> {
     let Parts { rows, codec, codes, edges, entries } = parts;
     let header = Header {
         magic: MAGIC,
-        version: VERSION,
+        version: source.element.format_version(source.space.metric()),
         dimension: source.dimension() as u32,
         rows: first.len() as u32,
         nodes: rows.len() as u32,

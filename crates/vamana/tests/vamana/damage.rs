@@ -98,8 +98,8 @@ fn the_header_alone_describes_a_graph() {
 #[test]
 fn foreign_and_later_blobs_are_told_apart() {
     let mut blob = blob(1);
-    blob[8] = 2;
-    assert_eq!(Graph::open(blob).unwrap_err(), Error::Version(2));
+    blob[8] = 3;
+    assert_eq!(Graph::open(blob).unwrap_err(), Error::Version(3));
     assert_eq!(Graph::open(b"someone else's graph").unwrap_err(), Error::Foreign);
 }
 

@@ -26,6 +26,17 @@ fn version_1_is_walked_and_scanned() {
 }
 
 #[test]
+fn version_2_has_bits_under_hamming_distance() {
+    let vectors =
+        pq::unpack_bits(&Vec::from_iter((0..300 * 3u32).map(|at| ((at * at).wrapping_mul(2_654_435_761) >> 24) as u8)));
+    let graph = Graph::open(include_bytes!("version-2.graph").to_vec()).unwrap();
+    graph.verify().unwrap();
+    assert_eq!((graph.summary().version, graph.summary().element), (2, vamana::Element::Bit));
+    let case = Case { vectors, dimension: 24, metric: Metric::Hamming, graph };
+    assert!(case.recall(&case.vectors, 10, None) >= 0.95);
+}
+
+#[test]
 fn the_example_of_the_specification_has_these_bytes() {
     let blob = build(&[1.0, 2.0, 3.0, 4.0, 1.0, 2.0], 2, Metric::L2, &Options::default()).unwrap();
     let words = |range: std::ops::Range<usize>| bytemuck::pod_collect_to_vec::<u8, u32>(&blob[range]);

@@ -94,6 +94,7 @@ impl Balls {
             match metric {
                 _ if !gap.is_finite() => f32::NEG_INFINITY,
                 Metric::Cosine => gap.max(0.0).powi(2) / 2.0 - SLACK,
+                Metric::Hamming => gap.max(0.0).powi(2),
                 _ => gap,
             }
         };
@@ -108,7 +109,7 @@ mod tests {
     #[test]
     fn no_vector_is_nearer_than_the_bound_and_a_far_query_gets_a_useful_one() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for metric in [Metric::L2, Metric::Cosine, Metric::Dot] {
+        for metric in [Metric::L2, Metric::Cosine, Metric::Dot, Metric::Hamming] {
             for (rows, dimension) in [(1, 1), (5, 3), (400, 8)] {
                 let vectors: Vec<f32> = (0..rows * dimension).map(|_| 5.0 + rng.f32()).collect();
                 let balls = Balls::fit(&vectors, dimension, metric, 0).unwrap();

@@ -32,6 +32,7 @@ pub(crate) use tree::TreeEntry;
 use crate::artifact::{ArtifactChange, ArtifactRules, Entry};
 use crate::host::View;
 use crate::staging::Staging;
+use crate::vector::lists::elements_in_each;
 
 /// The kind of artifact, and the type of the routing blob.
 pub const INDEX_KIND: &str = "ann-routing-v1";
@@ -75,8 +76,9 @@ pub(super) fn empty_index(
     change: &mut ArtifactChange,
 ) -> Result<()> {
     let Some(entry) = view.artifact(INDEX_KIND, &field_id.to_string())? else { return Ok(()) };
-    let mut routing = Routing::empty(IndexOptions::from_properties(&entry.properties)?.metric);
-    routing.dimension = length;
+    let metric = IndexOptions::from_properties(&entry.properties)?.metric;
+    let mut routing = Routing::empty(metric);
+    routing.dimension = length * elements_in_each(metric);
     let (entry, directory) = routing.write(view, &entry, staging)?;
     change.put(&**view, &entry, &directory)
 }

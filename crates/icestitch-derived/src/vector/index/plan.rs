@@ -16,7 +16,7 @@ use crate::commit::Commit;
 use crate::host::{Host, View};
 use crate::staging::Staging;
 use crate::vector::lengths::prevailing_length;
-use crate::vector::vector_column;
+use crate::vector::{metric_for, vector_column};
 
 /// What a build or a refresh of an index did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +62,7 @@ pub fn plan_index(host: &Arc<dyn Host>, column: &str, options: IndexOptions) -> 
         return Err(Error::argument("a scalar index is not divided into tasks; build it with `create_index`"));
     }
     let column = vector_column(&view, column)?;
+    metric_for(&column, Some(options.metric))?;
     let mut entry = Entry::new(INDEX_KIND, &name_of(&column), Ids::from_iter([column.id()]), options.to_properties());
     entry.rules.known = RULES;
     let view = host.settled(view, &entry.fields)?;
@@ -114,7 +115,7 @@ impl IndexPlan {
 
         let mut pending = coverage.pending(&live)?;
         if coverage.routing.shards.is_empty() && (shards > 0 || pending.iter().any(|rows| !rows.is_empty())) {
-            let length = prevailing_length(view, &coverage.present.layout, &column)?;
+            let length = prevailing_length(view, &coverage.present.layout, &column, options.metric)?;
             if std::mem::replace(&mut coverage.routing.dimension, length) != length {
                 // The rows that were left out for their length may have the right one now.
                 coverage.routing.files.iter_mut().for_each(|file| file.left_out = None);

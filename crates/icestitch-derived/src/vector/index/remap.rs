@@ -42,11 +42,12 @@ impl Coverage {
         vacancies.sort_unstable_by_key(|vacancy| (vacancy.digest, vacancy.shard, vacancy.row));
         let (view, vacancies) = (&self.present.view, Mutex::new(vacancies));
         let progress = Progress::start(host.observer(), "remap index", Some(total));
+        let metric = self.routing.metric()?;
         let files: Vec<usize> = (0..pending.len()).filter(|file| !pending[*file].is_empty()).collect();
         view.readers().map(&files, |file| {
             let (layout, column) = (&self.present.layout, &self.present.columns[0]);
             let vectors = VectorFile::open(view, layout, &self.present.files[*file], column)?;
-            for window in vectors.read(pending[*file].clone(), u64::MAX) {
+            for window in vectors.read(pending[*file].clone(), u64::MAX, metric) {
                 let (rows, lists) = window?;
                 let digests = rows.positions().zip(lists.iter()).filter_map(|(at, vector)| Some((at, digest(vector?))));
                 let digests: Vec<_> = digests.collect();

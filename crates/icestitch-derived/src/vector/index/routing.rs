@@ -201,6 +201,10 @@ impl Routing {
         Ok(routing)
     }
 
+    pub(crate) fn metric(&self) -> Result<pq::Metric> {
+        self.metric.parse().map_err(|error| Error::Unsupported(format!("the index has an {error}")))
+    }
+
     /// Whether any row of any shard still has a place in the table.
     pub(crate) fn maps_rows(&self) -> bool {
         self.shards.iter().any(|shard| !shard.runs.is_empty())

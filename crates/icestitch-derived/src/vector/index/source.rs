@@ -57,7 +57,7 @@ impl<'a> Source<'a> {
             let file = self.view.files()?.get(*number).ok_or_else(foreign_task)?;
             let (source, mut skipped) =
                 (VectorFile::open(self.view, &self.layout, file, &self.column)?, RoaringTreemap::new());
-            for window in source.read(rows.clone(), window) {
+            for window in source.read(rows.clone(), window, self.options.metric) {
                 let ((rows, lists), first) = (window?, places.rows);
                 for (position, vector) in rows.positions().zip(lists.iter()) {
                     if vector.is_some_and(|vector| is_kept(&vector)) {

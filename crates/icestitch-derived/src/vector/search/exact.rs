@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arrow::buffer::ScalarBuffer;
+use arrow::buffer::Buffer;
+use arrow::datatypes::ArrowNativeType;
 use icestitch_scan::{BaseFile, Column, Error, Result, Rows, Workers, once};
 use parking_lot::Mutex;
 use pq::{ExactSearch, Metric};
@@ -13,7 +14,7 @@ use super::session::{Budget, Lease, Session};
 use super::{Found, Queries};
 use crate::host::{Host, Layout, View};
 use crate::vector::lengths::{indexed_length, prevailing_length};
-use crate::vector::lists::VectorFile;
+use crate::vector::lists::{Lists, VectorFile, as_byte, elements_in_each};
 
 /// Vectors that take no more than this are kept from their first scan on, and others from their second.
 const KEPT_AT_ONCE_BYTES: u64 = 32 << 20;
@@ -38,8 +39,23 @@ pub(super) struct ExactScan {
 
 /// Vectors that lie one after another in memory.
 struct Chunk {
-    values: ScalarBuffer<f32>,
+    /// Floats, or packed bits under Hamming distance.
+    values: Buffer,
     addresses: Vec<u64>,
+}
+
+impl Chunk {
+    /// The lists of length `len`, and whether there is one of another length.
+    fn of<T: ArrowNativeType>(lists: &Lists<T>, len: usize, all: impl Iterator<Item = u64>) -> (Self, bool) {
+        let (mut addresses, mut has_odd) = (Vec::with_capacity(all.size_hint().0), false);
+        for (address, list) in all.zip(lists.iter()) {
+            match list {
+                Some(list) if list.len() == len => addresses.push(address),
+                other => has_odd |= other.is_some(),
+            }
+        }
+        (Self { values: lists.matrix(addresses.len(), len).into_inner(), addresses }, has_odd)
+    }
 }
 
 impl ExactScan {
@@ -65,31 +81,29 @@ impl ExactScan {
     pub(super) fn run(&self, host: &Arc<dyn Host>, queries: &Queries, metric: Metric, k: usize) -> Result<Found> {
         let dimension = queries.dimension;
         let blank = ExactSearch::new(&queries.values, dimension, metric, k).map_err(Error::internal)?;
-        let unit = (WORK_PER_UNIT / queries.values.len()).max(FEWEST_ROWS_PER_UNIT);
+        let unit = (WORK_PER_UNIT * elements_in_each(metric) / queries.values.len()).max(FEWEST_ROWS_PER_UNIT);
         let scanner = Scanner { host, metric, dimension, unit, blank, idle: Mutex::default() };
         if let Some((_, chunks, _)) = self.kept.get().filter(|(kept, ..)| *kept == dimension) {
             scanner.scan(chunks)?;
             return Ok(scanner.finish());
         }
-        let bytes = self.rows.saturating_mul(4 * dimension as u64 + 8);
+        let row_bytes = if metric == Metric::Hamming { dimension / 8 } else { 4 * dimension };
+        let bytes = self.rows.saturating_mul(row_bytes as u64 + 8);
         let is_due = self.has_run.swap(true, Ordering::Relaxed) || bytes <= KEPT_AT_ONCE_BYTES;
         let lease = is_due.then(|| self.budget.lease(bytes)).flatten();
         let met_odd = AtomicBool::new(false);
         let chunks = self.view.readers().map(&self.files, |(file, start, rows)| {
             let (source, mut kept) = (VectorFile::open(&self.view, &self.layout, file, &self.column)?, Vec::new());
-            for window in source.read(rows.clone(), u64::MAX) {
-                let (rows, lists) = window?;
-                let mut addresses = Vec::with_capacity(rows.count() as usize);
-                for (position, vector) in rows.positions().zip(lists.iter()) {
-                    match vector.map(<[f32]>::len) {
-                        Some(len) if len == dimension => addresses.push(start + position),
-                        Some(_) if !met_odd.swap(true, Ordering::Relaxed) => {
-                            self.settle_lengths(host, queries, metric)?
-                        }
-                        _ => {}
-                    }
+            for window in source.arrays(rows.clone(), u64::MAX) {
+                let (rows, array) = window?;
+                let addresses = rows.positions().map(|position| start + position);
+                let (chunk, has_odd) = match metric {
+                    Metric::Hamming => Chunk::of(&Lists::of_bytes(&array)?, row_bytes, addresses),
+                    _ => Chunk::of(&Lists::new(&array)?, dimension, addresses),
+                };
+                if has_odd && !met_odd.swap(true, Ordering::Relaxed) {
+                    self.settle_lengths(host, queries, metric)?;
                 }
-                let chunk = Chunk { values: lists.matrix(addresses.len(), dimension), addresses };
                 scanner.scan(std::slice::from_ref(&chunk))?;
                 kept.extend(lease.is_some().then_some(chunk));
             }
@@ -101,7 +115,7 @@ impl ExactScan {
         Ok(scanner.finish())
     }
 
-    /// Hands on the vectors that have a distance, with their addresses.
+    /// Hands on the vectors that have a distance as a user would give them, with their addresses.
     pub(super) fn each_window(
         &self,
         metric: Metric,
@@ -109,15 +123,21 @@ impl ExactScan {
     ) -> Result<()> {
         let dimension = match indexed_length(&self.view, self.column.id())?.filter(|length| *length > 0) {
             Some(length) => length,
-            None => prevailing_length(&self.view, &self.layout, &self.column)?.max(1),
+            None => prevailing_length(&self.view, &self.layout, &self.column, Metric::L2)?.max(1),
+        };
+        let are_bytes = |vector: &[f32]| vector.iter().all(|number| as_byte(*number as i64).is_some());
+        let has_distance = |vector: &&[f32]| {
+            vector.len() == dimension && metric.accepts(vector) && (metric != Metric::Hamming || are_bytes(vector))
         };
         for (file, start, rows) in &self.files {
-            for window in
-                VectorFile::open(&self.view, &self.layout, file, &self.column)?.read(rows.clone(), QUERIES_AT_ONCE)
-            {
+            for window in VectorFile::open(&self.view, &self.layout, file, &self.column)?.read(
+                rows.clone(),
+                QUERIES_AT_ONCE,
+                Metric::L2,
+            ) {
                 let ((rows, lists), mut values, mut addresses) = (window?, Vec::<f32>::new(), Vec::new());
                 for (position, vector) in rows.positions().zip(lists.iter()) {
-                    if let Some(vector) = vector.filter(|vector| vector.len() == dimension && metric.accepts(vector)) {
+                    if let Some(vector) = vector.filter(has_distance) {
                         values.extend(vector);
                         addresses.push(start + position);
                     }
@@ -130,9 +150,10 @@ impl ExactScan {
 
     /// A row has another length than the queries. That is an error if it is the queries that are odd.
     fn settle_lengths(&self, host: &Arc<dyn Host>, queries: &Queries, metric: Metric) -> Result<()> {
-        let (name, dimension) = (self.column.name(), queries.dimension);
+        let (name, each) = (self.column.name(), elements_in_each(metric));
+        let dimension = queries.dimension / each;
         if indexed_length(&self.view, self.column.id())? != Some(dimension) {
-            let usual = once(&self.usual_length, || prevailing_length(&self.view, &self.layout, &self.column))?;
+            let usual = once(&self.usual_length, || prevailing_length(&self.view, &self.layout, &self.column, metric))?;
             queries.check(metric, name, Some(*usual).filter(|length| *length > 0))?;
         }
         host.warn_once(&format!(
@@ -171,14 +192,17 @@ impl Scanner<'_> {
     }
 
     fn scan_rows(&self, chunk: &Chunk, rows: Range<usize>) -> Result<()> {
-        let values = &chunk.values[rows.start * self.dimension..rows.end * self.dimension];
-        let address = |row: usize| {
-            let has_distance = self.metric.accepts(&values[row * self.dimension..][..self.dimension]);
-            has_distance.then(|| chunk.addresses[rows.start + row])
-        };
-        let idle = self.idle.lock().pop();
+        let (idle, addresses) = (self.idle.lock().pop(), &chunk.addresses[rows.clone()]);
         let mut search = idle.unwrap_or_else(|| self.blank.clone());
-        search.scan(values, address).map_err(Error::argument)?;
+        let scanned = if self.metric == Metric::Hamming {
+            let len = self.dimension / 8;
+            search.scan_bits(&chunk.values[rows.start * len..rows.end * len], |row| addresses[row])
+        } else {
+            let values = &chunk.values.typed_data()[rows.start * self.dimension..rows.end * self.dimension];
+            let has_distance = |row: usize| self.metric.accepts(&values[row * self.dimension..][..self.dimension]);
+            search.scan(values, |row| has_distance(row).then(|| addresses[row]))
+        };
+        scanned.map_err(Error::argument)?;
         self.idle.lock().push(search);
         Ok(())
     }

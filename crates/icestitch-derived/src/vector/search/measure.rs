@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use icestitch_scan::{Error, Result, Workers};
 use parking_lot::Mutex;
-use pq::{Candidate, Neighbor};
+use pq::{Candidate, Neighbor, Tree};
 
 use super::output::Output;
 use super::probe::{Failure, Ready};
@@ -62,6 +62,7 @@ impl TreeProbe<'_> {
                 let measure = || self.measure(&vectors, unit, pairs, &addresses, &blame);
                 // Rows that the search does not return may fail to read, and that must not fail it.
                 let hits = if reads_ahead {
+                    vectors.open_files_of(self.session, &addresses)?;
                     self.session.overlap(|| Ok(ahead(&addresses).is_ok()), measure)?.1
                 } else {
                     measure()?
@@ -86,18 +87,28 @@ impl TreeProbe<'_> {
         blame: &(impl Fn(usize, Error) -> Error + Sync),
     ) -> Result<Vec<Pair>> {
         let (k, effort) = (self.depth.k, self.depth.tree_effort(self.index));
-        let search = |Ready { number, reader: tree, allowed, .. }: &Ready<Arc<OpenTree>>| {
-            let search = tree.root.search(query, tree.rows, k).effort(effort).allowed(*allowed);
-            let found = search.run(&***tree).map_err(|fault| blame(*number, tree.error(fault)))?;
-            Ok(Vec::from_iter(found.into_iter().map(|candidate| (candidate, *number))))
+        let nearest = |wanted: usize| {
+            let effort =
+                effort.map(|effort| effort.saturating_mul(Tree::default_effort(wanted)) / Tree::default_effort(k));
+            let search = |Ready { number, reader: tree, allowed, .. }: &Ready<Arc<OpenTree>>| {
+                let search = tree.root.search(query, tree.rows, wanted).effort(effort).allowed(*allowed);
+                let found = search.run(&***tree).map_err(|fault| blame(*number, tree.error(fault)))?;
+                Ok(Vec::from_iter(found.into_iter().map(|candidate| (candidate, *number))))
+            };
+            let width = if self.session.is_local() { 1 } else { self.trees.len() };
+            let mut found = Workers { width, ..Workers::waiting() }.map(self.trees, search)?.concat();
+            Candidate::keep_likely(&mut found, wanted, |(candidate, _)| *candidate);
+            let address = |(candidate, shard): (Candidate, usize)| {
+                self.selection.address(self.index, shard, candidate.row.into())
+            };
+            Ok(Vec::from_iter(found.into_iter().map(|found| (found, address(found)))))
         };
-        let width = if self.session.is_local() { 1 } else { self.trees.len() };
-        let mut found = Workers { width, ..Workers::waiting() }.map(self.trees, search)?.concat();
-        Candidate::keep_likely(&mut found, k, |(candidate, _)| *candidate);
-        let pair = |(candidate, shard): (Candidate, usize)| {
-            (self.selection.address(self.index, shard, candidate.row.into()), number, shard)
+        let mut found = match &self.selection.sieve {
+            Some(sieve) => sieve.sift(self.session, k, nearest)?,
+            None => nearest(k)?,
         };
-        Ok(found.into_iter().map(pair).collect())
+        Candidate::keep_likely(&mut found, k, |((candidate, _), _)| *candidate);
+        Ok(found.into_iter().map(|((_, shard), address)| (address, number, shard)).collect())
     }
 
     fn measure(
@@ -110,7 +121,7 @@ impl TreeProbe<'_> {
     ) -> Result<Found> {
         let (metric, mut found) = (self.selection.metric, vec![Vec::new(); queries.len()]);
         for (range, columns) in vectors.values(self.session, addresses)? {
-            for (&(id, query, shard), vector) in pairs[range].iter().zip(Lists::new(&columns[0])?.iter()) {
+            for (&(id, query, shard), vector) in pairs[range].iter().zip(Lists::under(metric, &columns[0])?.iter()) {
                 let vector = vector.filter(|vector| vector.len() == queries[query].len() && metric.accepts(vector));
                 let stray = || {
                     blame(shard, Error::corrupt(self.index.shards[shard].path(), "it maps a row that has no vector"))

@@ -15,6 +15,7 @@ mod report;
 mod selection;
 mod session;
 mod shard;
+mod sieve;
 mod tasks;
 mod tree;
 
@@ -125,7 +126,9 @@ impl Search {
         self
     }
 
-    /// The distance to use. The default is the index's, or else Euclidean. Any other than the index's means a scan.
+    /// The distance to use. The default is the index's, or else Euclidean, or Hamming for a binary column.
+    ///
+    /// Any other than the index's means a scan. Under Hamming distance, each number of a query is a byte of its bits.
     pub fn metric(mut self, metric: Metric) -> Self {
         self.target.metric = Some(metric);
         self
@@ -174,7 +177,7 @@ impl Session {
         self.find_and_read(host, target, queries, depth, &|_| Ok(()))
     }
 
-    /// A shard that turns out to be damaged is set aside, and the search starts again without it.
+    /// A shard that turns out to be damaged is set aside, and the search starts again without it. So it does without a spent sieve.
     fn find_and_read(
         &self,
         host: &Arc<dyn Host>,
@@ -185,9 +188,10 @@ impl Session {
     ) -> Result<(Arc<Selection>, Found)> {
         loop {
             let selection = self.selection(host, target)?;
-            match selection.find(host, self, queries, depth, ahead)? {
-                Some(found) => return Ok((selection, found)),
-                None => self.forget_selections(),
+            match selection.find(host, self, &*queries.under(selection.metric)?, depth, ahead) {
+                Err(Error::Cancelled) if selection.is_spent() => {}
+                Ok(None) => self.forget_selections(),
+                found => return Ok((selection, found?.unwrap_or_default())),
             }
         }
     }

@@ -17,6 +17,7 @@ use super::session::{Lease, Session};
 use crate::host::{Host, Layout, View};
 use crate::stats::layout_for_read;
 
+const OWN: [(&str, DataType); 2] = [("_query", DataType::Int32), ("_distance", DataType::Float32)];
 const OPEN_FILES: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
 /// A remote table with no more files than this has their footers fetched while its index is being opened.
 const OPENED_AHEAD: usize = 16;
@@ -43,15 +44,19 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn new(host: &Arc<dyn Host>, session: &Session, names: Option<&[String]>) -> Result<Self> {
-        let (view, own) = (&session.view, [("_query", DataType::Int32), ("_distance", DataType::Float32)]);
-        let columns = view.columns_or_members(names)?;
-        if let Some(column) = columns.iter().find(|column| own.iter().any(|(name, _)| *name == column.name())) {
+        let columns = session.view.columns_or_members(names)?;
+        if let Some(column) = columns.iter().find(|column| OWN.iter().any(|(name, _)| *name == column.name())) {
             let name = column.name();
             return Err(Error::argument(format!(
                 "a search makes a column {name:?} itself; rename the table's, or leave it out"
             )));
         }
-        let own = own.into_iter().map(|(name, data_type)| Arc::new(Field::new(name, data_type, false)));
+        Self::of_columns(host, session, columns)
+    }
+
+    pub(super) fn of_columns(host: &Arc<dyn Host>, session: &Session, columns: Vec<Column>) -> Result<Self> {
+        let view = &session.view;
+        let own = OWN.into_iter().map(|(name, data_type)| Arc::new(Field::new(name, data_type, false)));
         let fields: Vec<_> = own.chain(columns.iter().map(|column| Arc::clone(column.arrow()))).collect();
         let output = Self {
             schema: Arc::new(Schema::new(fields)),
@@ -65,11 +70,22 @@ impl Output {
             ahead: Mutex::default(),
         };
         if !session.is_local() && !output.columns.is_empty() && view.files()?.len() <= OPENED_AHEAD {
-            // A file that no result lies in must not fail the search.
-            let files: Vec<usize> = (0..view.files()?.len()).collect();
-            view.readers().map(&files, |file| Ok(output.projection(*file).is_ok()))?;
+            output.open_ahead((0..view.files()?.len()).collect());
         }
         Ok(output)
+    }
+
+    /// A file that no result lies in must not fail the search, so errors wait for a read.
+    fn open_ahead(&self, files: Vec<usize>) {
+        let _ = self.view.readers().widest().map(&files, |file| Ok(self.projection(*file).is_ok()));
+    }
+
+    /// Fetches the footers of the files with these rows, which other columns then find in the cache.
+    pub(super) fn open_files_of(&self, session: &Session, addresses: &[u64]) -> Result<()> {
+        let starts = session.starts()?;
+        let files = addresses.iter().map(|address| starts.partition_point(|start| start <= address) - 1);
+        self.open_ahead(files.collect::<std::collections::BTreeSet<_>>().into_iter().collect());
+        Ok(())
     }
 
     /// The result in as few batches as can hold it, and at least one.
@@ -147,7 +163,7 @@ impl Output {
         sorted.sort_unstable();
         sorted.dedup();
         let by_file: Vec<&[u64]> = sorted.chunk_by(|a, b| file_of(*a) == file_of(*b)).collect();
-        let parts = self.view.readers().map(&by_file, |addresses| {
+        let parts = self.view.readers().widest().map(&by_file, |addresses| {
             let file = file_of(addresses[0]);
             let positions: Vec<u64> = addresses.iter().map(|address| address - starts[file]).collect();
             let (projection, rows) = (self.projection(file)?, Rows::listed(&positions));

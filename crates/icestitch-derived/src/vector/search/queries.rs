@@ -1,11 +1,13 @@
 //! The vectors to search for.
 
+use std::borrow::Cow;
+
 use arrow::array::Array;
 use arrow::buffer::ScalarBuffer;
 use icestitch_scan::{Error, Result};
 use pq::Metric;
 
-use crate::vector::lists::Lists;
+use crate::vector::lists::{Lists, as_byte};
 
 /// Any number of vectors of one length. Clones share them.
 #[derive(Clone, Debug)]
@@ -37,7 +39,7 @@ impl Queries {
         }
     }
 
-    /// An Arrow array of lists of numbers.
+    /// An Arrow array of lists of numbers, or of binary values.
     pub fn from_arrow(array: &dyn Array) -> Result<Self> {
         let lists = Lists::new(array)?;
         let dimension = lists.iter().flatten().next().map_or(1, <[f32]>::len);
@@ -69,12 +71,29 @@ impl Queries {
         self.values.chunks(self.dimension)
     }
 
+    /// The queries as `metric` measures them, which under Hamming distance is an element for each bit.
+    pub(super) fn under(&self, metric: Metric) -> Result<Cow<'_, Self>> {
+        if metric != Metric::Hamming {
+            return Ok(Cow::Borrowed(self));
+        }
+        let byte = |(at, number): (usize, &f32)| {
+            as_byte(*number as i64).filter(|_| number.fract() == 0.0).ok_or_else(|| {
+                let query = at / self.dimension;
+                Error::argument(format!(
+                    "query {query} holds {number}, and the metric hamming takes bits packed into bytes"
+                ))
+            })
+        };
+        let bytes = self.values.iter().enumerate().map(byte).collect::<Result<Vec<u8>>>()?;
+        Ok(Cow::Owned(Self { values: pq::unpack_bits(&bytes).into(), dimension: 8 * self.dimension }))
+    }
+
     /// `dimension` is that of the column's vectors, if it is known.
     pub(super) fn check(&self, metric: Metric, column: &str, dimension: Option<usize>) -> Result<()> {
         if let Some(expected) = dimension.filter(|expected| *expected != self.dimension) {
-            let found = self.dimension;
+            let (found, unit) = (self.dimension, if metric == Metric::Hamming { "bits" } else { "elements" });
             return Err(Error::argument(format!(
-                "query 0 has {found} elements, and the vectors of {column:?} have {expected}"
+                "query 0 has {found} {unit}, and the vectors of {column:?} have {expected}"
             )));
         }
         let check = |(number, query)| metric.check_query(query, self.dimension, number);

@@ -49,6 +49,8 @@ pub struct SearchStep {
 pub struct SearchReport {
     /// The parts of the search.
     pub steps: Vec<SearchStep>,
+    /// Whether the filter was tried on the candidates from the lists, and so is not counted in their passing rows.
+    pub filtered_candidates: bool,
     /// The rows returned.
     pub rows: u64,
     /// The files opened.
@@ -95,7 +97,7 @@ impl Search {
         }
         let (files, requests, bytes) = (traffic.files_opened, traffic.requests, traffic.bytes_read);
         let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
-        Ok(SearchReport { steps, rows, files, requests, bytes })
+        Ok(SearchReport { steps, filtered_candidates: selection.sieve.is_some(), rows, files, requests, bytes })
     }
 }
 
@@ -115,6 +117,9 @@ impl fmt::Display for SearchReport {
             let source = shard.map_or_else(|| "the table".to_owned(), |shard| format!("shard {shard}"));
             let effort = effort.map_or(String::new(), |effort| format!(", with an effort of {effort}"));
             writeln!(f, "{method} in {source}: {passing} of {rows} rows, from {}{effort}", counted(files, "file"))?;
+        }
+        if self.filtered_candidates {
+            writeln!(f, "the filter was then tried on the candidates from the lists")?;
         }
         let Self { rows, files, requests, bytes, .. } = self;
         write!(f, "returned {rows} rows; opened {files} files, made {requests} requests and read {bytes} bytes")

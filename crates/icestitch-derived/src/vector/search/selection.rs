@@ -4,17 +4,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use chrono::Utc;
-use icestitch_scan::{BaseFile, Column, Error, FileReader, Filter, Result, Rows};
+use icestitch_scan::{BaseFile, Column, Error, FileReader, Filter, Result, Rows, Workers};
 use pq::{Allowed, Metric};
 
 use super::exact::ExactScan;
+use super::output::Output;
 use super::session::{OpenIndex, Session};
+use super::sieve::Sieve;
 use super::{Searches, warn_of_damage};
 use crate::host::{Host, Layout};
 use crate::scalar::with_indexes;
 use crate::stats::{files_to_read, layout_for_read, planned_rows};
 use crate::vector::index::{Mask, index_on};
-use crate::vector::{IndexOptions, vector_column};
+use crate::vector::{IndexOptions, metric_for, vector_column};
 
 /// All that decides which rows are searched and how.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,6 +61,8 @@ pub(super) struct Selection {
     pub(super) index: Option<Arc<OpenIndex>>,
     /// The shards to probe.
     pub(super) probed: Vec<Probed>,
+    /// The filter, if the rows of the probed shards have yet to pass it.
+    pub(super) sieve: Option<Sieve>,
     pub(super) scan: ExactScan,
     pub(super) starts: Arc<[u64]>,
     /// Whether the same rows pass each time, which they may not if the filter asks for the time or for chance.
@@ -89,11 +93,11 @@ impl Session {
         let name = column.name();
         let Some(entry) = index_on(&self.view, column)? else {
             Self::close_index(host, column);
-            return Ok((target.metric.unwrap_or_default(), None));
+            return Ok((metric_for(column, target.metric)?, None));
         };
         let indexed = IndexOptions::from_properties(&entry.properties).map(|options| options.metric);
         let (metric, indexed) = match (target.metric, indexed) {
-            (Some(metric), indexed) => (metric, indexed.ok()),
+            (Some(metric), indexed) => (metric_for(column, Some(metric))?, indexed.ok()),
             (None, indexed) => indexed.map(|metric| (metric, Some(metric)))?,
         };
         if target.exact {
@@ -158,11 +162,19 @@ impl Session {
             .collect();
         let selected = view.readers().map(&files, |(number, file)| {
             let reader = FileReader::new(view.clone(), file);
+            if filter.is_none() {
+                return self.live.get(number, || reader.live()).map(|live| Rows::clone(&live));
+            }
             let is_indexed = filter.map_or(Ok(None), |filter| filter.candidates(file))?.is_some();
             let kept = filter
                 .filter(|_| !is_indexed)
                 .and_then(|filter| self.filter_inputs.select((*number, &reader), layout, filter, &self.budget));
-            kept.map_or_else(|| layout.passing(&reader, filter), Ok)
+            let read = || match layout.candidates(&reader, filter)? {
+                (rows, Some(filter)) if !self.is_local() => filter.select_by_group(rows, Workers::waiting()),
+                (rows, Some(filter)) => filter.select(rows),
+                (rows, None) => Ok(rows),
+            };
+            kept.map_or_else(read, Ok)
         })?;
         let mut passing = vec![Rows::all(0..0); all.len()];
         files.iter().zip(selected).for_each(|((number, _), rows)| passing[*number] = rows);
@@ -171,15 +183,28 @@ impl Session {
 }
 
 impl Selection {
-    pub(super) fn new(host: &Arc<dyn Host>, session: &Session, target: &Target) -> Result<Self> {
+    pub(super) fn is_spent(&self) -> bool {
+        self.sieve.as_ref().is_some_and(Sieve::is_spent)
+    }
+
+    pub(super) fn new(host: &Arc<dyn Host>, session: &Session, target: &Target, may_sift: bool) -> Result<Self> {
         let view = &session.view;
         let column = vector_column(view, &target.column)?;
         let indexed = |text| with_indexes(view, view.filter(text, Utc::now())?, Some(host.reporter()));
         let filter = target.filter.as_deref().map(indexed).transpose()?;
-        let select = |wanted: &dyn Fn(usize) -> bool| {
+        let layout = || {
             session.starts()?;
             let read = filter.iter().flat_map(|filter| filter.inputs()).chain([&column]);
-            let layout = layout_for_read(host, view, &read.cloned().collect::<Vec<_>>())?;
+            layout_for_read(host, view, &read.cloned().collect::<Vec<_>>())
+        };
+        if let Some(filter) = filter.as_ref().filter(|_| may_sift && !target.exact && target.scope.is_none())
+            && Sieve::may_pay(view.files()?)
+            && let Some(sifting) = Self::sifting(host, session, target, &column, filter, layout()?)?
+        {
+            return Ok(sifting);
+        }
+        let select = |wanted: &dyn Fn(usize) -> bool| {
+            let layout = layout()?;
             Ok((session.passing(host, &layout, filter.as_ref(), wanted)?, layout))
         };
         let route = || session.route(host, target, &column);
@@ -215,7 +240,44 @@ impl Selection {
         let starts = Arc::clone(session.starts()?);
         let scan = ExactScan::new(session, layout, column.clone(), scanned)?;
         let is_repeatable = filter.is_none_or(|filter| !filter.can_vary());
-        Ok(Self { column, metric, dimension, index, probed, scan, starts, is_repeatable })
+        Ok(Self { column, metric, dimension, index, probed, sieve: None, scan, starts, is_repeatable })
+    }
+
+    /// The selection with a sieve, if the index is all trees and a pass would be dear.
+    fn sifting(
+        host: &Arc<dyn Host>,
+        session: &Session,
+        target: &Target,
+        column: &Column,
+        filter: &Filter,
+        layout: Layout,
+    ) -> Result<Option<Self>> {
+        let (metric, index) = session.route(host, target, column)?;
+        let Some(index) = index.filter(|index| index.shards.iter().all(|shard| shard.file().is_none())) else {
+            return Ok(None);
+        };
+        let (all, possible) = (session.view.files()?, files_to_read(host, &session.view, &layout, Some(filter))?);
+        let Some(picks) = Sieve::cost_of_pass(filter, &possible)? else { return Ok(None) };
+        let keys: foldhash::HashSet<_> = possible.iter().map(|file| &file.key).collect();
+        let (probed, unindexed) =
+            divide(&index, target, &session.passing(host, &layout, None, |file| keys.contains(&all[file].key))?);
+        let passing = session.passing(host, &layout, Some(filter), |file| !unindexed[file].is_empty())?;
+        let both =
+            |(passing, rows): (Rows, &Rows)| if passing.is_empty() { passing } else { passing.intersection(rows) };
+        let scanned = passing.into_iter().zip(&unindexed).map(both).collect();
+        let inputs = Output::of_columns(host, session, filter.inputs().to_vec())?;
+        let routing = &index.coverage.routing;
+        Ok(Some(Self {
+            column: column.clone(),
+            metric,
+            dimension: Some(routing.dimension).filter(|_| routing.maps_rows()),
+            probed,
+            sieve: Some(Sieve::new(Arc::clone(filter), inputs, picks)),
+            scan: ExactScan::new(session, layout, column.clone(), scanned)?,
+            starts: Arc::clone(session.starts()?),
+            index: Some(index),
+            is_repeatable: true,
+        }))
     }
 }
 

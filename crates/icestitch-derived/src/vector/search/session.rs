@@ -58,6 +58,8 @@ pub(super) struct Session {
     pub(super) budget: Arc<Budget>,
     pub(super) filter_inputs: FilterInputs,
     starts: OnceLock<Arc<[u64]>>,
+    /// By the number of the file, so that each new filter need not read the deletes again.
+    pub(super) live: OnceMap<usize, Rows>,
     indexes: OnceMap<i32, OpenIndex>,
     selections: Mutex<LruCache<Target, Arc<Selection>>>,
     outputs: Mutex<LruCache<Option<Vec<String>>, Arc<Output>>>,
@@ -111,6 +113,7 @@ impl Session {
             budget: Arc::default(),
             filter_inputs: FilterInputs::default(),
             starts: OnceLock::new(),
+            live: OnceMap::default(),
             indexes: OnceMap::default(),
             selections: Mutex::new(LruCache::new(REMEMBERED)),
             outputs: Mutex::new(LruCache::new(REMEMBERED)),
@@ -175,10 +178,11 @@ impl Session {
     }
 
     pub(super) fn selection(&self, host: &Arc<dyn Host>, target: &Target) -> Result<Arc<Selection>> {
-        if let Some(selection) = self.selections.lock().get(target) {
-            return Ok(Arc::clone(selection));
-        }
-        let selection = Arc::new(Selection::new(host, self, target)?);
+        let known = self.selections.lock().get(target).cloned();
+        let selection = match known {
+            Some(selection) if !selection.is_spent() => return Ok(selection),
+            spent => Arc::new(Selection::new(host, self, target, spent.is_none())?),
+        };
         if selection.is_repeatable {
             self.selections.lock().put(target.clone(), Arc::clone(&selection));
         }

@@ -60,7 +60,8 @@ impl Search {
         filter.as_deref().map(|filter| view.filter(filter, chrono::Utc::now())).transpose()?;
         session.output(host, &self.columns)?;
         let (metric, index) = session.route(host, &self.target, &vector_column(view, column)?)?;
-        self.queries.check(metric, column, None)?;
+        let queries = self.queries.under(metric)?;
+        queries.check(metric, column, None)?;
 
         let mut scopes = Vec::new();
         for (number, shard) in index.iter().flat_map(|index| &index.coverage.routing.shards).enumerate() {
@@ -69,9 +70,9 @@ impl Search {
                 scopes.push((Scope::Shard(number), None));
                 continue;
             };
-            self.queries.check(metric, column, Some(tree.root.0.dimension()))?;
+            queries.check(metric, column, Some(tree.root.0.dimension()))?;
             let mut shares = vec![Vec::new(); tree.cell_files().min(TASKS_PER_TREE)];
-            for (at, query) in self.queries.iter().enumerate() {
+            for (at, query) in queries.iter().enumerate() {
                 let share = tree.root.0.nearest_cell(query).map_err(Error::argument)? * shares.len() / tree.cells.len();
                 shares[share].push(at);
             }

@@ -1,0 +1,102 @@
+//! Tries a filter on a search's candidates alone, so that a broad one does not cost a pass over a large table.
+//!
+//! Picking out rows is dear, and a pass serves every later query. So the picks stop once they have cost as much as one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use icestitch_scan::{BaseFile, Error, Filter, Result};
+
+use super::output::Output;
+use super::session::Session;
+
+/// A pass takes a request, or the time of a pick, for about so many rows.
+const ROWS_PER_PICK: u64 = 1 << 15;
+/// A pass that costs fewer picks than this is made at once.
+const CHEAP_PASS: usize = 64;
+/// Before anything is known, one row in this many is expected to pass.
+const FIRST_GUESS: f64 = 2.0;
+/// More candidates are asked for than seem needed, since too few cost further round trips.
+const SPARE: f64 = 1.5;
+/// A filter that fewer than one candidate in this many passes gets the pass.
+const RAREST: usize = 64;
+
+pub(super) struct Sieve {
+    filter: Filter,
+    inputs: Output,
+    /// What a pass would cost.
+    picks: usize,
+    tried: AtomicUsize,
+    passed: AtomicUsize,
+    is_spent: AtomicBool,
+}
+
+fn picks_in(files: &[Arc<BaseFile>]) -> usize {
+    files.iter().map(|file| 1 + (file.rows() / ROWS_PER_PICK) as usize).sum()
+}
+
+impl Sieve {
+    /// Whether a pass over `files` can cost much.
+    pub(super) fn may_pay(files: &[Arc<BaseFile>]) -> bool {
+        picks_in(files) >= CHEAP_PASS
+    }
+
+    /// What a pass over `files` costs, unless that is little or an index serves the filter.
+    pub(super) fn cost_of_pass(filter: &Filter, files: &[Arc<BaseFile>]) -> Result<Option<usize>> {
+        let is_dear = Self::may_pay(files) && !filter.can_vary() && !filter.inputs().is_empty();
+        Ok((is_dear && filter.candidates(&files[0])?.is_none()).then(|| picks_in(files)))
+    }
+
+    pub(super) fn new(filter: Filter, inputs: Output, picks: usize) -> Self {
+        let (tried, passed, is_spent) = Default::default();
+        Self { filter, inputs, picks, tried, passed, is_spent }
+    }
+
+    /// Whether the search must start again, with a pass.
+    pub(super) fn is_spent(&self) -> bool {
+        self.is_spent.load(Relaxed)
+    }
+
+    fn give_up(&self) -> Error {
+        self.is_spent.store(true, Relaxed);
+        Error::Cancelled
+    }
+
+    /// At least `k` candidates that pass, unless there are no more. `nearest` names at least so many, with their addresses.
+    pub(super) fn sift<T>(
+        &self,
+        session: &Session,
+        k: usize,
+        nearest: impl Fn(usize) -> Result<Vec<(T, u64)>>,
+    ) -> Result<Vec<(T, u64)>> {
+        let (mut verdicts, mut wanted) = (foldhash::HashMap::default(), 0);
+        loop {
+            let one_in = (self.tried.load(Relaxed) as f64 + FIRST_GUESS) / (self.passed.load(Relaxed) as f64 + 1.0);
+            wanted = ((SPARE * one_in * k as f64) as usize).max(2 * wanted);
+            if wanted / RAREST > k || self.tried.load(Relaxed) + wanted.saturating_sub(verdicts.len()) > self.picks {
+                return Err(self.give_up());
+            }
+            let mut found = nearest(wanted)?;
+            let new: Vec<u64> = found.iter().map(|row| row.1).filter(|row| !verdicts.contains_key(row)).collect();
+            // A pass may rule out the row that fails here before it comes to it, and otherwise gives the error.
+            verdicts.extend(new.iter().copied().zip(self.judge(session, &new).map_err(|_| self.give_up())?));
+            let are_all = found.len() < wanted;
+            found.retain(|row| verdicts[&row.1]);
+            if found.len() >= k || are_all {
+                return Ok(found);
+            }
+        }
+    }
+
+    fn judge(&self, session: &Session, addresses: &[u64]) -> Result<Vec<bool>> {
+        let mut verdicts = Vec::with_capacity(addresses.len());
+        if !addresses.is_empty() {
+            for (rows, columns) in self.inputs.values(session, addresses)? {
+                verdicts.extend(&self.filter.passes(&columns, rows.len() as u64)?);
+            }
+        }
+        self.tried.fetch_add(verdicts.len(), Relaxed);
+        self.passed.fetch_add(verdicts.iter().filter(|passes| **passes).count(), Relaxed);
+        Ok(verdicts)
+    }
+}
