@@ -210,12 +210,12 @@ def make_tokens() -> Arrays:
 
 
 def make_mpnet() -> Arrays:
-    """Each query is one token of a gloss that gave no row."""
+    """The queries are tokens of glosses that gave no row."""
     import torch
     from transformers import AutoModel, AutoTokenizer
 
     name = "sentence-transformers/all-mpnet-base-v2"
-    model, tokens = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)(wordnet_glosses()[:9000])
+    model, tokens = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)(wordnet_glosses()[:7000])
     torch.set_num_threads(1)
 
     def states(ids: NDArray[np.int64]) -> Any:
@@ -224,8 +224,8 @@ def make_mpnet() -> Arrays:
 
     found: dict[int, NDArray[Any]] = {}
     each_state(tokens["input_ids"], states, found.__setitem__)
-    test = np.array([found[number][number % len(found[number])] for number in range(2000)])
-    return {"train": np.vstack([found[number] for number in range(2000, len(found))])[:100_000], "test": test}
+    test, train = (np.vstack([found[number] for number in part]) for part in (range(500), range(500, len(found))))
+    return {"train": train[:100_000], "test": test[::3][:2000]}
 
 
 def make_sift() -> Arrays:

@@ -7,6 +7,7 @@ search returns the column `id`. Both search with their least setting for the rec
 """
 
 import argparse
+import bisect
 import dataclasses
 import multiprocessing
 import os
@@ -36,8 +37,10 @@ from support.proxy import Proxy
 from support.services import S3
 
 Array = NDArray[Any]
-Ask = Callable[[Array, int, int | None, str | None], Array]
-RECALL, QUERIES, COLD_QUERIES, LATENCY = 0.95, 200, 10, 0.02
+#: Our effort, or Lance's probes with its factor of rows to measure.
+Setting = Any
+Ask = Callable[[Array, int, Setting, str | None], Array]
+RECALL, QUERIES, COLD_QUERIES, LATENCY = 0.95, 200, 25, 0.02
 # One row in ten passes, wherever it lies.
 FILTER = "bucket = 0"
 
@@ -87,8 +90,8 @@ class Ours:
     def index_bytes(self) -> int:
         return self.table().indexes()[0].bytes
 
-    def settings(self, k: int) -> list[int]:
-        return [int(k * 1.2**step) for step in range(-3, 20)]
+    def ladders(self, k: int) -> list[list[Setting]]:
+        return [[None], [max(1, int(k * 1.15**step)) for step in range(-3, 32)]]
 
     def open(self, s3: S3 | None = None, prefix: str = "") -> Ask:
         table = icestitch.open(f"s3://{prefix}", properties=s3.properties) if s3 else self.table()
@@ -101,7 +104,7 @@ class Ours:
 
 
 class Lance:
-    """Its codes have 5 bits, like ours. It measures no true distances, which is its fastest way to the recall."""
+    """Its codes have 5 bits, like ours. It is tried with and without measuring true distances."""
 
     def __init__(self, folder: Path) -> None:
         self.home = folder
@@ -121,14 +124,20 @@ class Lance:
     def index_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.home.glob("_indices/*/*"))
 
-    def settings(self, k: int) -> list[int]:
-        return sorted({int(1.25**step) for step in range(26)})
+    def ladders(self, k: int) -> list[list[Setting]]:
+        return [
+            [(probes, factor) for probes in sorted({int(1.15**step) for step in range(8, 40)})] for factor in (None, 2)
+        ]
 
     def open(self, s3: S3 | None = None, prefix: str = "") -> Ask:
+        # It reads as many lists at once as it has threads, so that the store gets more than there are cores.
+        if s3:
+            os.environ["LANCE_CPU_THREADS"] = "64"
         dataset = lance.dataset(f"s3://{prefix}", storage_options=storage(s3)) if s3 else lance.dataset(self.home)
 
-        def ask(query: Array, k: int, probes: int | None, where: str | None) -> Array:
-            nearest = {"column": "emb", "q": query, "k": k, "nprobes": probes}
+        def ask(query: Array, k: int, setting: Setting, where: str | None) -> Array:
+            nearest = {"column": "emb", "q": query, "k": k, "nprobes": setting[0], "refine_factor": setting[1]}
+            nearest["query_parallelism"] = -1 if s3 else 0
             return dataset.to_table(["id", "_distance"], nearest=nearest, filter=where, prefilter=True)["id"].to_numpy()
 
         return ask
@@ -170,7 +179,7 @@ opened: list[Ask] = []
 def open_anew(system: Ours | Lance, s3: S3, prefix: str) -> None:
     """A query opposite to the data's mean opens the index, and reads none of the lists that are timed."""
     opened[:] = [system.open(s3, prefix)]
-    opened[0](-datasets.load("tokens")["test"].mean(axis=0), 1, 1, None)
+    opened[0](-datasets.load("tokens")["test"].mean(axis=0), 1, system.ladders(1)[-1][0], None)
 
 
 def ask_opened(*arguments: Any) -> float:
@@ -187,13 +196,16 @@ class Case:
     queries: Array
     truth: Array
 
-    def run(self, ask: Ask, setting: int | None) -> tuple[float, float]:
+    def run(self, ask: Ask, setting: Setting) -> tuple[float, float]:
         """The recall, and the mean seconds."""
         start = time.perf_counter()
         found = [ask(query, self.k, setting, self.where) for query in self.queries]
         seconds = (time.perf_counter() - start) / len(found)
         hits = sum(np.isin(ids, truth[: self.k]).sum() for ids, truth in zip(found, self.truth, strict=True))
         return hits / self.k / len(found), seconds
+
+    def reaches(self, ask: Ask, setting: Setting) -> bool:
+        return self.run(ask, setting)[0] >= RECALL
 
 
 def cases(rows: int) -> list[Case]:
@@ -215,7 +227,7 @@ def move_to_s3(home: Path, s3: S3, prefix: str) -> None:
         path.unlink()
 
 
-def cold(system: Ours | Lance, s3: S3, prefix: str, case: Case, setting: int | None) -> str:
+def cold(system: Ours | Lance, s3: S3, prefix: str, case: Case, setting: Setting) -> str:
     """Each query gets a new handle on an open index. Rounds are counted behind a latency that hides all else."""
     costs, rounds = [], []
     with Proxy(s3.endpoint) as proxy, new_process() as process:
@@ -245,9 +257,9 @@ def measure(system: Ours | Lance, rows: int, all_cases: list[Case], s3: S3) -> I
     yield f"refresh after 1%: {refresh:.2f} s, {refresh / seconds:.1%} of the build"
     ask, chosen = system.open(), []
     for case in all_cases:
-        settings = system.settings(case.k)
-        least = next((setting for setting in settings if case.run(ask, setting)[0] >= RECALL), settings[-1])
-        for setting in [None, least] if isinstance(system, Ours) else [least]:
+        for ladder in system.ladders(case.k):
+            least = bisect.bisect(ladder, False, hi=len(ladder) - 1, key=partial(case.reaches, ask))
+            setting = ladder[least]
             recall, seconds = min((case.run(ask, setting) for _ in range(2)), key=lambda run: run[1])
             yield f"warm, {case.name}, setting {setting}: {1e3 * seconds:.2f} ms at a recall of {recall:.3f}"
             chosen.append((case, setting))
@@ -267,6 +279,8 @@ def main() -> None:
     parser.add_argument("--systems", nargs="+", choices=systems, default=list(systems))
     arguments = parser.parse_args()
     os.environ |= {"ICESTITCH_DISK_CACHE_MB": "0", "AWS_EC2_METADATA_DISABLED": "true"}
+    # By default Lance keeps two cores for I/O.
+    os.environ["LANCE_CPU_THREADS"] = str(os.cpu_count())
     for rows in arguments.rows:
         all_cases = cases(rows)
         for name in arguments.systems:

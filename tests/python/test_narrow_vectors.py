@@ -115,6 +115,36 @@ def test_a_value_that_does_not_fit_widens_the_column_and_is_not_rounded(catalog,
     assert found.dtype == np.float32 and (found == np.float32(0.1)).all()
 
 
+@pytest.mark.parametrize("publish", [False, True])
+def test_a_column_with_a_sql_recipe_is_wide(catalog, publish):
+    emb = vectors(np.float16, 2, 2)
+    table = catalog.create_table("ml.t", {"q": [1, 2], "emb": emb, "source": emb.astype(np.float32)})
+    table.derive("emb", "source", publish=publish)
+    table.derive("new", "[CAST(q AS TINYINT)]", publish=publish)
+    assert table.head().schema.field("new").type.value_type == pa.int32()
+    table.append({"q": [3], "source": np.full((1, 2), 0.1, np.float32)})
+    assert (matrix(table.scan(where="q = 3").to_arrow()) == np.float32(0.1)).all()
+
+
+@pytest.mark.parametrize("publish", [False, True])
+@pytest.mark.parametrize("types", [(np.float32, np.float16), (np.float16, np.float32)])
+def test_a_restored_column_has_its_own_type_and_not_its_namesakes(catalog, types, publish):
+    table = catalog.create_table("ml.t", {"id": np.arange(600)}, key="id")
+    table.merge({"id": np.arange(600), "emb": vectors(types[0])}, publish=publish)
+    version = table.version
+    table.drop_columns(["emb"])
+    table.merge({"id": np.arange(600), "emb": vectors(types[1])}, publish=publish)
+    table.restore(version)
+    assert_same(table.scan().to_arrow(), vectors(types[0]))
+
+
+def test_a_column_that_is_published_again_stays_narrow(catalog):
+    table = catalog.create_table("ml.t", {"id": np.arange(600), "emb": vectors(np.int8)}, key="id")
+    table.unpublish(["emb"])
+    table.publish()
+    assert_same(table.scan().to_arrow(), vectors(np.int8))
+
+
 def test_another_engines_wider_value_is_an_error_with_a_way_out(catalog, warehouse):
     table = catalog.create_table("ml.t", {"emb": vectors(np.int8, 2, 2)})
     theirs = readers.pyiceberg_catalog(warehouse).load_table("ml.t")

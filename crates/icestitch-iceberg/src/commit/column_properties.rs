@@ -37,8 +37,10 @@ impl Draft<'_> {
             let Some((prefix, name)) = column_property(key) else { return true };
             let Some(id) = field_named(before, name).map(|field| field.id) else { return true };
             // A column that is published again is the same one under another id.
+            // A restore may bring back another of that name, whose elements may be wider.
+            let is_same = prefix != ELEMENT_PROPERTY || self.renumbered.values().any(|old| *old == view.top_level(id));
             let is_renumbered =
-                || field_named(schema, name).is_some_and(|field| before.field_by_id(field.id).is_none());
+                || is_same && field_named(schema, name).is_some_and(|field| before.field_by_id(field.id).is_none());
             let stays = dotted_name(schema, id).map_or_else(is_renumbered, |now| Some(now) == dotted_name(before, id));
             if !stays {
                 moving.entry(id).or_default().insert(prefix.to_owned(), value.clone());
@@ -52,7 +54,7 @@ impl Draft<'_> {
                 None => drop(dropped.insert(id, values)),
             }
         }
-        for name in self.widened.iter().filter_map(|id| dotted_name(before, id)) {
+        for name in self.widened.iter().filter_map(|id| dotted_name(before, id).or_else(|| dotted_name(schema, id))) {
             properties.remove(&format!("{ELEMENT_PROPERTY}{name}"));
         }
         if let Some(names) = properties.remove(ORC_BLOOM_FILTERS) {

@@ -65,6 +65,12 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// Gives the vectors in a column their Iceberg types for good.
+    pub fn widen(&mut self, field: &Field) {
+        self.widened =
+            self.widened.iter().chain(field.ids().into_iter().filter(|_| field.field_type.is_nested())).collect();
+    }
+
     /// Says that other engines use the table from now on.
     pub fn mark_shared(&mut self) {
         self.marks_shared = !is_marked_shared(self.view.metadata());

@@ -113,6 +113,9 @@ impl DeriveWork {
                 admit(draft.view, &recipes, name, id, recipe).map_err(|error| conflict(error.to_string()))?;
                 recipes.insert(id, recipe.clone());
                 recipes.store(draft.root_mut()?)?;
+                // Reads compute such a column, and no commit could widen it for their values.
+                let column = draft.columns().field_by_id(id).filter(|_| recipe.sql.is_some()).cloned();
+                column.iter().for_each(|column| draft.widen(column));
             } else if !recipes.still_has(id, &recipe.id) {
                 return Err(conflict("its recipe was replaced or dropped; run `refresh` again".into()));
             }

@@ -20,6 +20,8 @@ pub(super) const VERSION: u32 = 1;
 pub(super) const CHECKED_FROM: usize = 16;
 /// Under the dot product, a list's best rows lie about this many standard deviations beyond its centroid.
 const BEST_BEYOND: f32 = 6.0;
+/// In many dimensions, the rows of a wide list lie farther from a query than those of a tight one with the same centroid.
+const RADIUS_WEIGHT: f32 = 0.3;
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
@@ -192,6 +194,11 @@ impl Cell {
         if frame == Metric::Dot {
             let beyond = BEST_BEYOND / (self.width as f32).sqrt();
             distances.iter_mut().zip(&self.lists).for_each(|(distance, list)| *distance -= beyond * list.entry.radius);
+        } else {
+            let widen = |(distance, list): (&mut f32, &List)| {
+                *distance = distance.powi(2) + RADIUS_WEIGHT * list.entry.radius.powi(2)
+            };
+            distances.iter_mut().zip(&self.lists).for_each(widen);
         }
         distances
     }

@@ -64,9 +64,9 @@ impl Tree {
         if records.is_empty() {
             return Ok(vec![0.0; self.width()]);
         }
-        let rows_per_cluster = (self.list_rows / 8).clamp(32, 64);
+        let rows_per_cluster = (self.list_rows / 4).max(32);
         let settings =
-            KMeans { rows_per_cluster, rounds: 8, ..KMeans::new(records.len().div_ceil(self.list_rows), seed) };
+            KMeans { rows_per_cluster, rounds: 10, ..KMeans::new(records.len().div_ceil(self.list_rows), seed) };
         let sample = choose(records.len(), settings.clusters * rows_per_cluster, &mut fastrand::Rng::with_seed(seed));
         let sample = Record::offsets(sample.iter().map(|&at| records[at as usize]), self.width());
         let centroids = settings.train(&sample, self.width())?;

@@ -22,7 +22,7 @@ use crate::{Bits, Error, KMeans, Kernel, MAX_DIMENSION, Metric, ProductQuantizer
 
 const MAGIC: [u8; 8] = *b"ICSTTREE";
 const VERSION: u32 = 1;
-const SAMPLED_PER_CELL: usize = 128;
+const SAMPLED_PER_CELL: usize = 512;
 /// A vector is an outlier if it is this many times as large as nine in ten are.
 const WILD: f32 = 100.0;
 

@@ -16,7 +16,7 @@ const CODE_ERROR: f32 = 0.062;
 const ROUND_BYTES: usize = 64 << 20;
 
 /// A search has settled when the later half of its lists, and of its cells, supply at most these shares of the best rows.
-const LATE_SHARES: [f64; 2] = [0.055, 0.038];
+const LATE_SHARES: [f64; 2] = [0.055, 0.02];
 /// A candidate is measured if its estimate is within this many standard deviations of the k-th.
 const CANDIDATE_DEVIATIONS: f32 = 2.0;
 
@@ -68,11 +68,16 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// Orders those of one query, nearest first.
+    pub fn by_estimate(&self, other: &Self) -> std::cmp::Ordering {
+        self.estimate.total_cmp(&other.estimate)
+    }
+
     /// Keeps the best `k` by their estimates, and those that may truly be nearer than the last of them.
     ///
     /// They may come from different trees, if they are for one query.
     pub fn keep_likely<T>(found: &mut Vec<T>, k: usize, candidate: impl Fn(&T) -> Self) {
-        found.sort_by(|a, b| candidate(a).estimate.total_cmp(&candidate(b).estimate));
+        found.sort_by(|a, b| candidate(a).by_estimate(&candidate(b)));
         let Some(last) = found.get(k.wrapping_sub(1)).map(&candidate) else { return };
         let is_beyond = |row: Self| row.estimate - last.estimate > row.margin.hypot(last.margin);
         let rest: Vec<T> = found.drain(k..).filter(|row| !is_beyond(candidate(row))).collect();
@@ -152,11 +157,13 @@ impl<'a> TreeSearch<'a> {
         let reach = (k.max(10) as f64 / 10.0 / share).powf(0.35) * ratio;
         let lists = (rows / tree.list_rows).max(1) as f64;
         // The first round is fitted to real embeddings of 100,000 to 10 million rows, where it settles most queries.
-        let mut wanted = if effort >= count { f64::INFINITY } else { 2.5 * lists.powf(0.23) * reach };
-        let mut breadth = 1.5 * (cells.len() as f64 * reach).sqrt();
+        let mut wanted = if effort >= count { f64::INFINITY } else { 3.5 * lists.powf(0.23) * reach };
+        let mut breadth = 1.15 * (cells.len() as f64 * reach).sqrt();
         // A filter may shun the query's surroundings, which no fixed effort allows for.
         let settles = self.effort.is_none() || share < 0.75;
         let [limit, cell_limit] = LATE_SHARES;
+        // The first round is wide, so later ones can be more sparing.
+        let step = |share, limit| growth(share, limit).map(|growth| 0.8 * growth);
         loop {
             scan.open(source, &cells, breadth, 2.0 * wanted)?;
             scan.read(source, wanted)?;
@@ -166,8 +173,8 @@ impl<'a> TreeSearch<'a> {
             let [by_lists, by_cells] = match scan.late_shares(watched) {
                 None => [Some(4.0), None],
                 Some(_) if !settles => break,
-                Some([lists, _]) if scan.open.len() == cells.len() => [growth(lists, limit), None],
-                Some([lists, cells]) => [growth(lists, limit), growth(cells, cell_limit)],
+                Some([lists, _]) if scan.open.len() == cells.len() => [step(lists, limit), None],
+                Some([lists, cells]) => [step(lists, limit), step(cells, cell_limit)],
             };
             if by_lists.or(by_cells).is_none() {
                 break;

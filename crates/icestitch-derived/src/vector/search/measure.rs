@@ -18,6 +18,9 @@ use crate::vector::lists::Lists;
 /// The elements of the vectors that one thread holds at a time.
 const MEASURED_AT_ONCE: usize = 4 << 20;
 const QUERIES_PER_UNIT: usize = 32;
+/// A tree with at most one row in so many is small, and its first search gets one part in so many of the effort.
+const SMALL_ONE_IN: usize = 16;
+const GLANCE_ONE_IN: usize = 3;
 
 /// Is told of the rows that a search may return, so that their columns arrive together with their vectors.
 pub(super) type ReadAhead<'a> = &'a (dyn Fn(&[u64]) -> Result<()> + Sync);
@@ -90,17 +93,10 @@ impl TreeProbe<'_> {
         let nearest = |wanted: usize| {
             let effort =
                 effort.map(|effort| effort.saturating_mul(Tree::default_effort(wanted)) / Tree::default_effort(k));
-            let search = |Ready { number, reader: tree, allowed, .. }: &Ready<Arc<OpenTree>>| {
-                let search = tree.root.search(query, tree.rows, wanted).effort(effort).allowed(*allowed);
-                let found = search.run(&***tree).map_err(|fault| blame(*number, tree.error(fault)))?;
-                Ok(Vec::from_iter(found.into_iter().map(|candidate| (candidate, *number))))
-            };
-            let width = if self.session.is_local() { 1 } else { self.trees.len() };
-            let mut found = Workers { width, ..Workers::waiting() }.map(self.trees, search)?.concat();
-            Candidate::keep_likely(&mut found, wanted, |(candidate, _)| *candidate);
             let address = |(candidate, shard): (Candidate, usize)| {
                 self.selection.address(self.index, shard, candidate.row.into())
             };
+            let found = self.nearest(query, wanted, effort, blame)?;
             Ok(Vec::from_iter(found.into_iter().map(|found| (found, address(found)))))
         };
         let mut found = match &self.selection.sieve {
@@ -109,6 +105,39 @@ impl TreeProbe<'_> {
         };
         Candidate::keep_likely(&mut found, k, |((candidate, _), _)| *candidate);
         Ok(found.into_iter().map(|((_, shard), address)| (address, number, shard)).collect())
+    }
+
+    /// The candidates of all trees, each with its shard.
+    ///
+    /// A small tree beside a large one gets a glance, and a whole search only if it then has more than its share of them.
+    fn nearest(
+        &self,
+        query: &[f32],
+        k: usize,
+        effort: Option<usize>,
+        blame: &(impl Fn(usize, Error) -> Error + Sync),
+    ) -> Result<Vec<(Candidate, usize)>> {
+        let total: usize = self.trees.iter().map(|tree| tree.count).sum();
+        let is_small =
+            |tree: &Ready<_>| tree.count <= total / SMALL_ONE_IN && effort.is_none_or(|effort| effort < tree.count);
+        let glance = Some(effort.unwrap_or(Tree::default_effort(k)).div_ceil(GLANCE_ONE_IN));
+        let search = |Ready { number, reader: tree, allowed, .. }: &Ready<Arc<OpenTree>>, effort| {
+            let search = tree.root.search(query, tree.rows, k).effort(effort).allowed(*allowed);
+            let found = search.run(&***tree).map_err(|fault| blame(*number, tree.error(fault)))?;
+            Ok(Vec::from_iter(found.into_iter().map(|candidate| (candidate, *number))))
+        };
+        let workers =
+            Workers { width: if self.session.is_local() { 1 } else { self.trees.len() }, ..Workers::waiting() };
+        let mut found =
+            workers.map(self.trees, |tree| search(tree, if is_small(tree) { glance } else { effort }))?.concat();
+        found.sort_by(|a, b| a.0.by_estimate(&b.0));
+        let held = |tree: &Ready<_>| found.iter().take(k).filter(|(_, shard)| *shard == tree.number).count();
+        let again =
+            Vec::from_iter(self.trees.iter().filter(|tree| is_small(tree) && held(tree) * total > 2 * k * tree.count));
+        found.retain(|(_, shard)| again.iter().all(|tree| tree.number != *shard));
+        found.extend(workers.map(&again, |tree| search(tree, effort))?.concat());
+        Candidate::keep_likely(&mut found, k, |(candidate, _)| *candidate);
+        Ok(found)
     }
 
     fn measure(

@@ -101,6 +101,22 @@ fn new_rows_form_small_trees_and_moved_rows_are_found_again() {
 }
 
 #[test]
+fn a_small_tree_on_a_new_topic_is_searched_as_well_as_a_large_one() {
+    let far = |ids| {
+        let mut rows = vectors(ids, 32);
+        rows.values_mut().flatten().for_each(|vector| vector[0] += 100.0);
+        rows
+    };
+    let mut model = Model::new(vectors(0..34_000, 32), 32, files_of(34_000));
+    model.table.create_index("emb", lists()).unwrap();
+    model.append(far(34_000..36_000));
+    model.table.refresh_index("emb").unwrap();
+    assert_eq!(standing(&model.table), (2, 36_000, 0, 0));
+    let queries: Vec<Vec<f32>> = far(50_000..50_020).into_values().flatten().collect();
+    assert!(model.recall(&model.search(&queries).execute().unwrap(), &queries, 10, |_| true) >= 0.95);
+}
+
+#[test]
 fn without_a_kind_the_graph_gives_way_when_the_table_outgrows_it() {
     let mut model = Model::new(vectors(0..200, 8), 8, files_of(1000));
     let small = IndexOptions::default().memory_limit(least_memory(&model, IndexOptions::default()));
