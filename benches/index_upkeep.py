@@ -1,9 +1,8 @@
-"""Measures a vector index in a table that changes, beside Lance: refresh, filters, churn and cold search on S3.
+"""Measures a vector index in a table that changes, beside Lance: refresh, filters and churn.
 
-    python benches/index_upkeep.py FOLDER refresh filters churn
-    scripts/services run -- python benches/index_upkeep.py FOLDER upload cold latency
+    python -m benches.index_upkeep FOLDER refresh filters churn
 
-`refresh` builds the tables that the later steps use, so it comes first, and `upload` copies them to S3. The data is
+`refresh` builds the tables that the later steps use, so it comes first. The data is
 `sift` from datasets.py, with held-out queries. Every search returns the column `id`, and is scored against NumPy.
 Lance gets its RaBitQ lists, B-trees on the filtered columns, and the fewest probes that reach the recall.
 """
@@ -11,17 +10,10 @@ Lance gets its RaBitQ lists, B-trees on the filtered columns, and the fewest pro
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import multiprocessing
-import os
-import shutil
 import statistics
-import sys
 import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -31,17 +23,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-import datasets
 import icestitch
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from support.proxy import Proxy
-from support.services import S3
+from . import datasets
 
 Array = NDArray[Any]
 K, RECALL = 10, 0.95
 PROBES = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 256, 512, 1024)
-EFFORTS = range(10, 100, 2)
 SHARES = (0.5, 0.1, 0.01, 0.001)
 
 
@@ -86,35 +74,6 @@ def fewest_probes(dataset: Any, queries: Array, distances: Array, where: str | N
     return next(reaches, None)
 
 
-def open_on_s3(s3: S3, prefix: str, probes: int | None, state: str = "refreshed") -> Callable[..., Array]:
-    """Opens Lance's copy if `probes` is given, and otherwise ours, without a catalog."""
-    if probes is None:
-        location = f"s3://{prefix}/ours/metadata/{state}.metadata.json"
-        return partial(ask_ours, icestitch.open(location, properties=s3.properties))
-    options = {
-        "endpoint": s3.endpoint,
-        "region": s3.region,
-        "allow_http": "true",
-        "virtual_hosted_style_request": "false",
-    }
-    options |= {"access_key_id": s3.access_key, "secret_access_key": s3.secret_key}
-    return partial(ask_lance, lance.dataset(f"s3://{prefix}/lance", storage_options=options), probes=probes)
-
-
-def with_effort(opened: Callable[[], Callable[..., Array]], effort: int | None) -> Callable[[Array], Array]:
-    return partial(opened(), effort=effort)
-
-
-def first_query(s3: S3, prefix: str, probes: int | None, query: Array) -> float:
-    del os.environ["ICESTITCH_CACHE_MB"]
-    return timed(lambda: open_on_s3(s3, prefix, probes)(query))[1]
-
-
-def in_new_process(work: Callable[..., float], *arguments: Any) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
-
-
 class Bench:
     def __init__(self, folder: Path, rows: int) -> None:
         self.folder, self.rows, self.sift = folder, rows, datasets.load("sift")
@@ -131,10 +90,6 @@ class Bench:
         """`chance` has nothing to do with the vectors. `region` is the rank by distance from one of them."""
         region = squared_distances(self.vectors, self.vectors[:1])[0].argsort().argsort()
         return {"chance": np.random.default_rng(0).permutation(self.rows), "region": region}
-
-    @cached_property
-    def probes(self) -> int | None:
-        return fewest_probes(lance.dataset(self.lance_path), self.queries, self.distances)
 
     def refresh(self) -> None:
         data = pa.table({"id": np.arange(self.rows), **self.ranks, "emb": lists(self.vectors)})
@@ -222,78 +177,14 @@ class Bench:
                 table.create_index("emb")
                 index_lance(dataset)
 
-    def upload(self) -> None:
-        """Our table goes up with its refreshed index of two shards, and with one that is built afresh."""
-        self.s3 = S3.from_environment()
-        self.prefix = f"{self.s3.bucket}/{uuid.uuid4().hex}"
-        table, files = self.catalog.table("bench.t"), {}
-        refreshed = table.version
-        table.create_index("emb")
-        for state in ("rebuilt", "refreshed"):
-            metadata = Path(table.metadata_location.removeprefix("file://"))
-            files[f"ours/metadata/{state}.metadata.json"] = metadata
-            table.restore(refreshed)
-        for name, root in (("ours", metadata.parents[1]), ("lance", Path(self.lance_path))):
-            files |= {f"{name}/{path.relative_to(root)}": path for path in root.rglob("*") if path.is_file()}
-        store = self.s3.filesystem(background_writes=False)
-        for key, path in files.items():
-            with path.open("rb") as source, store.open_output_stream(f"{self.prefix}/{key}") as target:
-                shutil.copyfileobj(source, target, 16 << 20)
-
-    def cold(self) -> None:
-        """Each query gets a new handle, which one unrelated query has opened."""
-        with Proxy(self.s3.endpoint) as proxy:
-            counted = partial(open_on_s3, dataclasses.replace(self.s3, endpoint=proxy.url), self.prefix)
-            rivals: dict[str, Callable[[], Callable[[Array], Array]]] = {"Lance": partial(counted, self.probes)}
-            for state in ("rebuilt", "refreshed"):
-                effort = self.least_effort(counted(None, state))
-                for label, chosen in (("default effort", None), (f"effort {effort}", effort)):
-                    rivals[f"{state}, {label}"] = partial(with_effort, partial(counted, None, state), chosen)
-            for name, opened in rivals.items():
-                found, costs = [], []
-                for number, query in enumerate(self.queries):
-                    ask = opened()
-                    ask(self.queries[-1])
-                    proxy.reset()
-                    proxy.latency = 0.3 if number < 3 else 0.0
-                    found.append(ask(query))
-                    traffic = proxy.reset()
-                    costs.append((traffic.round_trips(0.3), len(traffic.requests), traffic.bytes_received))
-                    proxy.latency = 0.0
-                trips, requests, sizes = np.array(costs).T
-                print(
-                    f"{name}, cold: {trips[:3].max()} round trips, {requests.mean():.0f} requests (at most "
-                    f"{requests.max()}), {sizes.mean() / self.vectors.nbytes:.2%} of the vectors' bytes (at most "
-                    f"{sizes.max() / self.vectors.nbytes:.2%}), recall {recall(found, self.distances):.3f}"
-                )
-
-    def least_effort(self, ask: Callable[..., Array]) -> int:
-        """As Lance gets the fewest probes that reach the recall."""
-        reached = (recall([ask(query, effort=effort) for query in self.queries], self.distances) for effort in EFFORTS)
-        return next(effort for effort, found in zip(EFFORTS, reached, strict=True) if found >= RECALL)
-
-    def latency(self) -> None:
-        """Opening and the first query, each time in a new process whose imports are done."""
-        with Proxy(self.s3.endpoint, latency=0.02) as proxy:
-            s3, seconds = dataclasses.replace(self.s3, endpoint=proxy.url), []
-            for probes in (None, self.probes):
-                runs = [in_new_process(first_query, s3, self.prefix, probes, query) for query in self.queries[:3]]
-                seconds.append(statistics.median(runs))
-        ours, theirs = seconds
-        print(f"open and first query: {1e3 * ours:.0f} ms, Lance {1e3 * theirs:.0f} ms ({theirs / ours:.2f}x)")
-
 
 def main() -> None:
-    steps = ("refresh", "filters", "churn", "upload", "cold", "latency")
+    steps = ("refresh", "filters", "churn")
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="where the tables are kept between runs")
     parser.add_argument("steps", nargs="+", choices=steps)
     parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    if {"cold", "latency"} & set(arguments.steps) and "upload" not in arguments.steps:
-        parser.error("the steps on S3 need `upload` in the same run")
-    # Our caches are off, so that no query is counted as cheaper for the one before it.
-    os.environ |= {"ICESTITCH_CACHE_MB": "0", "ICESTITCH_DISK_CACHE_MB": "0", "AWS_EC2_METADATA_DISABLED": "true"}
     bench = Bench(arguments.folder, arguments.rows)
     for step in filter(arguments.steps.__contains__, steps):
         print(f"\n{step}", flush=True)

@@ -2,8 +2,8 @@
 
     scripts/services run -- python -m benches.large_index FOLDER [--rows 1000000 10000000] [--systems icestitch]
 
-The data is `tokens` from datasets.py, under cosine. One system's table exists at a time, and needs up to 27 GB. Every
-search returns the column `id`. Both search with their least setting for the recall, and we also do with none.
+The data is `tokens` from datasets.py, under cosine. A table needs up to 27 GB, which the server is slow to free.
+Every search returns the column `id`. Both search with their least setting for the recall, and we also do with none.
 """
 
 import argparse
@@ -279,8 +279,6 @@ def main() -> None:
     parser.add_argument("--systems", nargs="+", choices=systems, default=list(systems))
     arguments = parser.parse_args()
     os.environ |= {"ICESTITCH_DISK_CACHE_MB": "0", "AWS_EC2_METADATA_DISABLED": "true"}
-    # By default Lance keeps two cores for I/O.
-    os.environ["LANCE_CPU_THREADS"] = str(os.cpu_count())
     for rows in arguments.rows:
         all_cases = cases(rows)
         for name in arguments.systems:

@@ -195,7 +195,9 @@ fn resident_memory_follows_the_ranges_held_and_few_descriptors_stay_open() {
         assert!(bytes.iter().step_by(4096).all(|&byte| byte == 0));
         bytes
     };
-    let picked: Vec<_> = (0..400).map(|mib| file.read(mib << 20..(mib << 20) + 8000).unwrap()).collect();
+    let picked: Vec<_> = (0..400)
+        .flat_map(|mib| file.ranges(&[0, 16_000].map(|at| (mib << 20) + at..(mib << 20) + at + 8000)).unwrap())
+        .collect();
     assert!(picked.iter().all(|bytes| bytes[..] == [0; 8000]));
     assert_eq!(resident_mib(), 0);
     let held: Vec<_> = (0..150).map(touch).collect();
