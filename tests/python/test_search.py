@@ -63,7 +63,7 @@ def test_an_index_is_built_used_refreshed_and_dropped(points):
         (np.zeros((1, 1, 8)), {}, "shape"),
         (VECTORS[0], {"k": 0}, "at least 1"),
         (VECTORS[0], {"effort": 1.5}, "whole number"),
-        (VECTORS[0], {"metric": "hamming"}, "cosine"),
+        (VECTORS[0], {"metric": "manhattan"}, "cosine"),
     ],
 )
 def test_a_wrong_query_is_explained(points, queries, options, message):

@@ -14,10 +14,10 @@ pub(crate) fn cores() -> usize {
 }
 
 #[expect(clippy::expect_used, reason = "like `thread::spawn`, this fails only when the system has no thread to give")]
-fn start_pool(name: &'static str, threads: usize) -> ThreadPool {
+fn start_pool(name: &'static str, threads: usize, stack_bytes: usize) -> ThreadPool {
     ThreadPoolBuilder::new()
         .num_threads(threads)
-        .stack_size(STACK_BYTES)
+        .stack_size(stack_bytes)
         .thread_name(move |index| format!("{name}-{index}"))
         .build()
         .expect("the system refused to start a thread")
@@ -26,17 +26,17 @@ fn start_pool(name: &'static str, threads: usize) -> ThreadPool {
 /// The pool for computing: one thread for each core, or `ICESTITCH_THREADS` if that is fewer.
 pub fn pool() -> &'static ThreadPool {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();
-    POOL.get_or_init(|| start_pool("icestitch", cores()))
+    POOL.get_or_init(|| start_pool("icestitch", cores(), STACK_BYTES))
 }
 
 /// A second pool of that size, for the operators of queries. Threads of [`pool`] may be waiting for those.
 pub fn query_pool() -> &'static ThreadPool {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();
-    POOL.get_or_init(|| start_pool("icestitch-query", cores()))
+    POOL.get_or_init(|| start_pool("icestitch-query", cores(), STACK_BYTES))
 }
 
-/// A wider pool, for work that mostly waits for remote storage.
+/// A wider pool, for work that mostly waits for remote storage. Its stacks are smaller, since all count against a limit on data.
 pub fn io_pool() -> &'static ThreadPool {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();
-    POOL.get_or_init(|| start_pool("icestitch-io", (cores() * 8).clamp(64, 128)))
+    POOL.get_or_init(|| start_pool("icestitch-io", (cores() * 8).clamp(64, 128), STACK_BYTES / 2))
 }
