@@ -9,6 +9,8 @@ mod encode;
 mod rotation;
 mod search;
 
+use std::borrow::Cow;
+
 pub use bins::Bins;
 use bytemuck::{Pod, Zeroable};
 pub use cell::{CELL_BLOB_TYPE, CELL_HEADER_LEN, Cell};
@@ -74,13 +76,14 @@ fn cell_count(rows: usize) -> usize {
 }
 
 /// A single wild vector would move the frame so far that floats could no longer tell the others apart.
-fn without_outliers(sample: &[f32], dimension: usize, metric: Metric) -> Vec<f32> {
+fn without_outliers(sample: &[f32], dimension: usize, metric: Metric) -> Cow<'_, [f32]> {
     let largest = |vector: &[f32]| largest_magnitude(Kernel::current(), vector);
     let mut sizes: Vec<f32> = sample.chunks(dimension).map(largest).collect();
     sizes.sort_unstable_by(f32::total_cmp);
     let usual = sizes.get(sizes.len() * 9 / 10).copied().filter(|size| *size > 0.0 && metric != Metric::Cosine);
     let is_kept = |vector: &&[f32]| usual.is_none_or(|usual| largest(vector) <= WILD * usual);
-    sample.chunks(dimension).filter(is_kept).collect::<Vec<_>>().concat()
+    let kept: Vec<&[f32]> = sample.chunks(dimension).filter(is_kept).collect();
+    if kept.len() == sizes.len() { sample.into() } else { kept.concat().into() }
 }
 
 impl Tree {

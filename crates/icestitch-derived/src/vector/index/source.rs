@@ -82,20 +82,22 @@ impl<'a> Source<'a> {
     /// Finds the cells of a tree from a sample of the rows. `None` if none of them has a distance.
     pub(super) fn train(&self, share: &[(usize, Rows)]) -> Result<Option<pq::Tree>> {
         let total = count(share) as usize;
-        // Training holds a few copies of the sample.
-        let room = self.options.rows_in_memory(self.dimension)? / 3;
+        // Training holds up to three copies of the sample, which the allocator may keep while the first bins fill.
+        let room = self.options.rows_in_memory(self.dimension)? / 4;
         let enough = |rows: usize| pq::Tree::sample_rows(rows).min(room);
         let mut wanted = enough(total);
         loop {
             let read = |rows: &(usize, Rows)| {
-                let mut vectors = Vec::new();
+                let mut vectors = Vec::with_capacity(rows.1.count() as usize * self.dimension);
                 self.read(std::slice::from_ref(rows), |more| {
                     vectors.extend_from_slice(more);
                     Ok(())
                 })?;
                 Ok(vectors)
             };
-            let sample = self.view.readers().map(&sample(share, total, wanted, self.options.seed), read)?.concat();
+            let mut parts = self.view.readers().map(&sample(share, total, wanted, self.options.seed), read)?;
+            let sample = if parts.len() == 1 { parts.remove(0) } else { parts.concat() };
+            drop(parts);
             // A column may be mostly NULL.
             let found = sample.len() / self.dimension;
             let rows = (total as f64 * found as f64 / wanted.max(1) as f64) as usize;
