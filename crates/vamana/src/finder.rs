@@ -4,9 +4,9 @@ use pq::Metric;
 
 use crate::Error;
 use crate::format::HAS_DUPLICATES;
-use crate::reach::{Reach, Slope};
+use crate::reach::{GROWTH, Reach, Slope};
 use crate::search::{Candidates, FEWEST_MEASURED, Request};
-use crate::settling::growth;
+use crate::settling::{flatness, growth, scout};
 use crate::stored::{Array, Stored, link};
 use crate::walk::{Terrain, Walker};
 
@@ -14,6 +14,17 @@ use crate::walk::{Terrain, Walker};
 const ROWS_PER_STEP: usize = 16;
 /// A query that never settles, as in a graph of few edges, stops once it is past this many times its first effort.
 const MOST_GROWTH: usize = 32;
+
+/// A long shortlist may reach to the far side of a cluster, so the flatness of its first few nodes counts as well.
+const BEST_FEW: usize = 24;
+/// A scan that takes the place of a long walk keeps twice this many candidates for each result. The codes of an unlike
+/// query's neighbours rank them about so far off.
+const SCANNED_PER_RESULT: usize = 6;
+
+/// The rows that a scan covers in the time of a walk that has outgrown the cache. A long shortlist slows each step.
+fn long_walk_in_rows(breadth: usize) -> f64 {
+    breadth as f64 * (64.0 + breadth as f64 / 32.0)
+}
 
 pub(crate) struct Finder<'a> {
     pub stored: Stored<'a>,
@@ -27,11 +38,14 @@ pub(crate) struct Finder<'a> {
 impl Finder<'_> {
     /// A walk passes through every node, allowed or not, so a filter widens its reach. If the rows near the query are
     /// mostly shut out, or lie on too small an island, the walk is repeated wider still and from every entry, until a
-    /// scan of the allowed rows is cheaper.
+    /// scan of the allowed rows is cheaper. So is a walk that has not settled, or that a scout has beaten.
+    ///
+    /// Without a slope, `dot_offset` says what makes squared distances of the scores of nodes as long as the given one.
     pub(crate) fn find(
         &self,
         terrain: &impl Terrain,
         slope: Option<Slope>,
+        dot_offset: impl Fn(u32) -> Result<f32, Error>,
         walker: &mut Walker,
         found: &mut Candidates,
     ) -> Result<(), Error> {
@@ -39,12 +53,13 @@ impl Finder<'_> {
         let (nodes, mut breadth) = (head.header.nodes as usize, effort.max(k));
         // An eighth more makes room for rows that the filter happens to take from a short list.
         let mut factor = if allowed.is_some() { 1.125 * f64::from(head.header.rows) / self.count as f64 } else { 1.0 };
-        let mut from_every_entry = head.plan.metric == Metric::Dot;
+        let (mut from_every_entry, mut has_scouted) = (head.plan.metric == Metric::Dot, false);
+        found.nodes.clear();
         while !head.entries.is_empty() && factor * ((breadth * ROWS_PER_STEP) as f64) < self.count.min(nodes) as f64 {
             let reach = Reach::new(k, effort, slope).widened(factor);
             self.reset(walker, reach.capacity);
             if from_every_entry {
-                walker.scan(terrain, head.entries.iter().copied().map(Ok))?;
+                walker.scan(terrain, found.nodes.iter().chain(&head.entries).copied().map(Ok))?;
             } else {
                 walker.enter_nearest(terrain, &head.entries)?;
             }
@@ -53,11 +68,30 @@ impl Finder<'_> {
             let passed = self.collect(walker, found, expanded.max(reach.kept), expanded)?;
             let expected = expanded as f64 / factor;
             if found.nodes.len() >= k && expanded >= effort / 2 && passed as f64 >= 0.75 * expected {
-                let may_grow = settles && effort < self.request.effort.saturating_mul(MOST_GROWTH);
-                let grown = may_grow.then(|| growth(terrain, walker, (k as f64 * factor) as usize, expanded));
-                let Some(growth) = grown.transpose()?.flatten() else { return Ok(()) };
-                effort = (effort as f32 * growth).ceil() as usize;
+                if !settles || effort >= self.request.effort.saturating_mul(MOST_GROWTH) {
+                    return Ok(());
+                }
+                let listed = walker.shortlist.iter().take(expanded.max(reach.kept)).count();
+                let (offset, power) = match slope {
+                    Some(slope) => (slope.offset, GROWTH / slope.growth),
+                    None => (dot_offset(found.nodes[0])?, 1.0),
+                };
+                let [of_all, of_best] =
+                    [listed, listed.min(BEST_FEW)].map(|count| flatness(walker, count, offset, power));
+                let growth = growth(terrain, walker, (k as f64 * factor) as usize, expanded, of_all)?;
+                let is_beaten = !std::mem::replace(&mut has_scouted, true)
+                    && scout(terrain, walker, &head.entries, of_all.max(of_best), &mut found.nodes)?
+                        < found.estimates[k - 1];
+                if growth.is_none() && !is_beaten {
+                    found.nodes.truncate(found.estimates.len());
+                    return Ok(());
+                }
+                effort = (effort as f32 * growth.unwrap_or(1.0)).ceil() as usize;
                 (breadth, from_every_entry) = (effort.max(k), true);
+                if growth.is_some() && factor * long_walk_in_rows(breadth) >= self.count.min(nodes) as f64 {
+                    breadth = breadth.min(self.request.effort.max(SCANNED_PER_RESULT * k));
+                    break;
+                }
                 continue;
             }
             from_every_entry = true;

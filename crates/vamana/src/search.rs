@@ -1,11 +1,11 @@
 //! One query: find candidates by walking or scanning, then rank them by true distance.
 
 use pq::parts::{Rows, Space};
-use pq::{Allowed, Kernel, Metric, Neighbor, ScalarQuery};
+use pq::{Allowed, Element, Kernel, Metric, Neighbor, ScalarQuery};
 
 use crate::Error;
 use crate::finder::Finder;
-use crate::format::{Part, projection_quantizer};
+use crate::format::{Part, Plan, projection_quantizer};
 use crate::reach::{GROWTH, Slope};
 use crate::stored::{Array, Stored};
 use crate::walk::{Terrain, Walker};
@@ -52,7 +52,8 @@ pub(crate) struct Request<'a> {
 struct Exact<'a> {
     edges: Array<'a>,
     vectors: Array<'a>,
-    stored: Stored<'a>,
+    element: Element,
+    metric: Metric,
     query: &'a [f32],
 }
 
@@ -75,9 +76,8 @@ impl Terrain for Exact<'_> {
     #[inline]
     fn score(&self, nodes: &[u32], scores: &mut [f32]) -> Result<(), Error> {
         self.vectors.check(nodes)?;
-        let plan = &self.stored.head.plan;
-        let rows = Rows::new(self.vectors.bytes, self.query.len(), plan.element);
-        rows.distances(Kernel::current(), plan.metric, self.query, nodes, scores);
+        let rows = Rows::new(self.vectors.bytes, self.query.len(), self.element);
+        rows.distances(Kernel::current(), self.metric, self.query, nodes, scores);
         Ok(())
     }
 }
@@ -134,8 +134,14 @@ pub(crate) fn search<'s>(stored: Stored, request: Request, scratch: &'s mut Scra
     };
     let Scratch { walker, placed, projected, coded, candidates, ranked, neighbors } = scratch;
     let (edges, kernel) = (stored.array(Part::Edges), Kernel::current());
-    let exact = Exact { edges, vectors: stored.array(Part::Vectors), stored, query: request.query };
+    let Plan { element, metric, .. } = head.plan;
+    let exact = Exact { edges, vectors: stored.array(Part::Vectors), element, metric, query: request.query };
 
+    // Under the dot product, no node that is this far from the mean can score better than one in the query's direction.
+    let radius = |node: u32| {
+        let mut radius = [0.0];
+        Exact { query: &head.mean, metric: Metric::L2, ..exact }.score(&[node], &mut radius).map(|()| radius[0])
+    };
     let is_distance = head.plan.metric != Metric::Dot;
     match head.plan.quantizer.filter(|_| count > 2 * effort.max(k)) {
         Some(quantizer) => {
@@ -147,13 +153,15 @@ pub(crate) fn search<'s>(stored: Stored, request: Request, scratch: &'s mut Scra
             // A score lacks only the query's squared length to be a squared distance.
             let slope = is_distance.then(|| Slope { offset: -Metric::Dot.distance(placed, placed), growth: GROWTH });
             let terrain = Coded { edges, codes: stored.array(Part::Codes), query: coded, kernel };
-            finder.find(&terrain, slope, walker, candidates)?;
+            finder.find(&terrain, slope, |node| Ok(2.0 * head.space.scale() * radius(node)?), walker, candidates)?;
             finder.first_rows.prefetch(&candidates.nodes[..k.min(candidates.nodes.len())]);
             candidates.measure_likely(&exact, &head.space, factor, k, effort)?;
         }
         None => {
             let growth = if head.plan.metric == Metric::L2 { GROWTH / 2.0 } else { GROWTH };
-            finder.find(&exact, is_distance.then_some(Slope { offset: 0.0, growth }), walker, candidates)?;
+            let product = |other: &[f32]| -Metric::Dot.distance(request.query, other);
+            let offset = |node| Ok(product(&head.mean) + product(request.query).sqrt() * radius(node)?);
+            finder.find(&exact, is_distance.then_some(Slope { offset: 0.0, growth }), offset, walker, candidates)?;
             // The shortlist rounds scores, so those that tie with the k-th may belong before it.
             let last = candidates.estimates.get(k - 1).copied().unwrap_or(f32::INFINITY);
             candidates.measure(&exact, candidates.estimates.partition_point(|&estimate| estimate <= last).max(k))?;

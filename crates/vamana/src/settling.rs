@@ -2,9 +2,15 @@
 //!
 //! A query among the data has neighbours that link to each other, so a walk meets each of them many times. The neighbours
 //! of an unlike query are scattered. The more of them that few edges led to, the more there are that none led to.
+//!
+//! Such a query is also about as far from its hundredth neighbour as from its first. On such flat ground a walk has little
+//! to steer by, and it may fill its shortlist from one tight cluster while a nearer one lies elsewhere.
+
+use pq::Kernel;
 
 use crate::Error;
-use crate::format::words;
+use crate::format::{MAX_DEGREE, words};
+use crate::reach::Reach;
 use crate::walk::{Terrain, Walker};
 
 /// A mean over fewer nodes than this would be left to chance.
@@ -13,11 +19,32 @@ const MOST_WATCHED: usize = 128;
 const SLOTS: usize = 1024;
 /// A node that was met once counts as 1, and each further meeting multiplies that by this.
 const DECAY: f32 = 0.6;
-/// On sentence embeddings, a walk whose best nodes count this much on average has missed about one neighbour in fourteen.
-const SETTLED: f32 = 0.3;
+/// On embeddings, a walk whose best nodes count this much on average, times its flatness, has missed about one in fourteen.
+const SETTLED: f32 = 0.34;
+/// The ground has a flatness of 1 where squared distances grow as this power of the rank.
+const USUAL_GROWTH: f32 = 0.06;
+const MOST_FLATNESS: f32 = 3.5;
+/// On flatter ground than this, scouts look for nearer clusters.
+const SCOUTED_FROM: f32 = 1.0;
+const SCOUTS_PER_FLATNESS: f32 = 32.0;
+const MOST_SCOUTS: usize = 40;
+const SCOUT_BEAM: usize = 5;
+
+/// How slowly the scores of the best `count` nodes rise. A score plus `offset`, to the `power`, is a squared distance.
+pub(crate) fn flatness(walker: &Walker, count: usize, offset: f32, power: f32) -> f32 {
+    let (first, last) = (walker.shortlist.score_at(0), walker.shortlist.score_at(count.max(1) - 1));
+    let growth = power * (last - first) / (last + offset) / (count as f32).ln();
+    if growth >= 0.0 { (USUAL_GROWTH / growth).min(MOST_FLATNESS) } else { 1.0 }
+}
 
 /// By how much to multiply the effort, unless the best `k` nodes have settled after a walk that `expanded` so many.
-pub(crate) fn growth(terrain: &impl Terrain, walker: &Walker, k: usize, expanded: usize) -> Result<Option<f32>, Error> {
+pub(crate) fn growth(
+    terrain: &impl Terrain,
+    walker: &Walker,
+    k: usize,
+    expanded: usize,
+    flatness: f32,
+) -> Result<Option<f32>, Error> {
     let k = k.max(FEWEST_WATCHED);
     let watched = || walker.shortlist.iter().take(k).step_by(k.div_ceil(MOST_WATCHED)).map(|(node, _)| node);
     let slot = |node: u32| (node.wrapping_mul(0x9e37_79b9) >> (32 - SLOTS.ilog2())) as usize;
@@ -32,6 +59,40 @@ pub(crate) fn growth(terrain: &impl Terrain, walker: &Walker, k: usize, expanded
     }
     let counts = watched().filter(|node| nodes[slot(*node)] == *node).map(|node| meetings[slot(node)].max(1));
     let (sum, all) = counts.fold((0.0, 0.0), |(sum, all), met| (sum + DECAY.powi(i32::from(met) - 1), all + 1.0));
-    // Each walk starts afresh, so it aims to be the last.
-    Ok((sum > SETTLED * all).then(|| (1.7 * (sum / all / SETTLED).powi(2)).min(8.0)))
+    let unrest = flatness * sum / all / SETTLED;
+    // Each walk scores its nodes afresh, so it aims to be the last.
+    Ok((unrest > 1.0).then(|| (1.8 * unrest).min(6.0)))
+}
+
+/// Makes short walks from the nearest entries, over nodes that the last walk did not see, and adds the best of each to
+/// `finds`. Returns the best of their scores. The shortlist is lost.
+pub(crate) fn scout(
+    terrain: &impl Terrain,
+    walker: &mut Walker,
+    entries: &[u32],
+    flatness: f32,
+    finds: &mut Vec<u32>,
+) -> Result<f32, Error> {
+    let scouts = (((flatness - SCOUTED_FROM) * SCOUTS_PER_FLATNESS) as usize).min(MOST_SCOUTS);
+    if scouts == 0 {
+        return Ok(f32::INFINITY);
+    }
+    let (kernel, mut scores, mut starts) = (Kernel::current(), [0.0; MAX_DEGREE], [None; MOST_SCOUTS]);
+    walker.shortlist.reset(scouts);
+    for entries in entries.chunks(MAX_DEGREE) {
+        terrain.score(entries, &mut scores[..entries.len()])?;
+        walker.shortlist.offer(kernel, entries, &scores[..entries.len()]);
+    }
+    starts.iter_mut().zip(walker.shortlist.iter()).for_each(|(start, entry)| *start = Some(entry));
+    let mut best = f32::INFINITY;
+    for (entry, score) in starts.into_iter().flatten() {
+        walker.shortlist.reset(SCOUT_BEAM);
+        walker.shortlist.offer(kernel, &[entry], &[score]);
+        walker.walk(terrain, Reach::fixed(SCOUT_BEAM))?;
+        if let Some((node, score)) = walker.shortlist.iter().next().filter(|(node, _)| *node != entry) {
+            finds.push(node);
+            best = best.min(score);
+        }
+    }
+    Ok(best)
 }

@@ -12,6 +12,8 @@ pub(crate) struct Head {
     pub header: Header,
     pub plan: Plan,
     pub space: Space,
+    /// The centre of the space, in the units of the vectors.
+    pub mean: Vec<f32>,
     pub entries: Vec<u32>,
     /// The numbers of all the rows of the projection, to score them by.
     pub axes: Vec<u32>,
@@ -27,8 +29,10 @@ impl Head {
         if entries.iter().any(|&entry| entry >= header.nodes) {
             return Err(damaged("an entry point is not a node"));
         }
+        let centre: Vec<f32> = bytemuck::pod_collect_to_vec(&blob[plan.centre.clone()]);
         Ok(Self {
-            space: Space::new(plan.metric, header.scale, bytemuck::pod_collect_to_vec(&blob[plan.centre.clone()])),
+            mean: centre.iter().map(|value| value / header.scale).collect(),
+            space: Space::new(plan.metric, header.scale, centre),
             entries,
             axes: (0..header.code_dimension).collect(),
             verified: std::iter::repeat_with(AtomicBool::default).take(plan.checksums.len() / 4).collect(),

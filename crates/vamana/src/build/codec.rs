@@ -24,6 +24,9 @@ const AMONG: usize = 32;
 const QUERIES: usize = 128;
 /// The share that it must get right.
 const GOOD_ENOUGH: f32 = 0.86;
+/// Long vectors are dear to measure, so a code for one of `LONG_VECTOR` bytes grows by one more size unless it gets this.
+const GOOD_FOR_LONG: f32 = 0.92;
+const LONG_VECTOR: usize = 2048;
 /// The most queries for which it may get half or more wrong, as happens inside clusters that are too tight for it.
 const MOST_LOST: usize = 2;
 
@@ -47,8 +50,8 @@ impl Codec {
         let dimension = source.dimension();
         let sample: Vec<u32> = choose(rows.len(), 4096, rng).into_iter().map(|at| rows[at as usize]).collect();
         let mut principal = Principal::new(source.placed(&sample));
-        let mut whole = [false; 2];
-        for lines in LINES.into_iter().take_while(|lines| 64 * lines <= source.element.bytes(dimension)) {
+        let (mut whole, mut passable, vector_len) = ([false; 2], None, source.element.bytes(dimension));
+        for lines in LINES.into_iter().take_while(|lines| 64 * lines <= vector_len) {
             let mut best: Option<(f32, Self)> = None;
             for (size, bits) in [Bits::Eight, Bits::Four].into_iter().enumerate() {
                 // Once a size keeps every dimension, more lines or fewer bits cannot do better.
@@ -65,11 +68,18 @@ impl Codec {
                 }
                 progress.advance(0.0)?;
             }
-            if let Some((_, codec)) = best {
-                return Ok(Some(codec));
+            match best {
+                Some((agreement, codec))
+                    if vector_len >= LONG_VECTOR && agreement < GOOD_FOR_LONG && passable.is_none() =>
+                {
+                    passable = Some(codec);
+                }
+                Some((_, codec)) => return Ok(Some(codec)),
+                None if passable.is_some() => break,
+                None => {}
             }
         }
-        Ok(None)
+        Ok(passable)
     }
 
     fn new(axes: &Matrix, bits: Bits, metric: Metric) -> Self {

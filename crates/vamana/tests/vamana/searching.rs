@@ -56,6 +56,35 @@ fn tight_clusters_do_not_trap_the_walk() {
 }
 
 #[test]
+fn queries_unlike_the_data_keep_their_recall() {
+    // Each cluster is a sheet of its own, so that a walk within one settles quickly.
+    let (rows, dimension, count) = (40_000, 96, 200);
+    let on_sheets = |rows: usize, seed: u64| {
+        let (mut vectors, axes) = (clusters(rows, dimension, count, 0.05, seed), uniform(count * dimension * 4, 7));
+        let places = uniform(4 * rows, !seed);
+        let frames = places.chunks(4).zip(axes.chunks(4 * dimension).cycle());
+        for (vector, (place, axes)) in vectors.chunks_mut(dimension).zip(frames) {
+            for (value, axis) in vector.iter_mut().zip(axes.chunks(4)) {
+                *value += 0.4 * axis.iter().zip(place).map(|(a, b)| a * b).sum::<f32>();
+            }
+        }
+        vectors
+    };
+    let sum =
+        |eight: &[f32]| Vec::from_iter((0..dimension).map(|at| eight[at..].iter().step_by(dimension).sum::<f32>()));
+    let averaged: Vec<f32> = on_sheets(8 * 150, 2).chunks(8 * dimension).flat_map(sum).collect();
+    for metric in [Metric::Cosine, Metric::Dot] {
+        let case = Case::new(on_sheets(rows, 1), dimension, metric);
+        for (name, queries) in [("averaged", &averaged), ("signed", &uniform(150 * dimension, 3))] {
+            for k in [10, 100] {
+                let recall = case.recall(queries, k, None);
+                assert!(recall >= 0.92, "{metric}, {name}, k = {k}: {recall}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_few_long_vectors_do_not_hide_from_the_dot_product() {
     let mut vectors = clusters(12_000, 32, 60, 0.3, 1);
     vectors.chunks_mut(32).step_by(97).flatten().for_each(|value| *value *= 6.0);
