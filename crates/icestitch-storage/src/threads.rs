@@ -29,7 +29,7 @@ pub fn pool() -> &'static ThreadPool {
     POOL.get_or_init(|| start_pool("icestitch", cores(), STACK_BYTES))
 }
 
-/// A second pool of that size, for the operators of queries. Threads of [`pool`] may be waiting for those.
+/// A second pool of that size, for the operators of queries and the parsers of files. Threads of [`pool`] may be waiting for those.
 pub fn query_pool() -> &'static ThreadPool {
     static POOL: PerProcess<ThreadPool> = PerProcess::new();
     POOL.get_or_init(|| start_pool("icestitch-query", cores(), STACK_BYTES))

@@ -8,6 +8,7 @@ mod total;
 use std::ops::Range;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use icestitch_storage::query_pool;
 use rayon::prelude::*;
 
 use self::block::{Block, Blocks};
@@ -126,10 +127,8 @@ pub(crate) fn open(file: TextFile, preferred: u8, options: &ReadOptions, mut not
                     false => column::parse(field.name(), field, style, cells),
                 }
             };
-            Ok((
-                fields.par_iter().zip(&sources).with_min_len(columns_per_task(is_chunk)).map(parse).collect(),
-                block.lines,
-            ))
+            let columns = fields.par_iter().zip(&sources).with_min_len(columns_per_task(is_chunk));
+            Ok((query_pool().install(|| columns.map(parse).collect()), block.lines))
         },
     ))
 }
@@ -159,7 +158,7 @@ fn survey(
     let see = |columns: &[Column], block: &Block, rows: Range<usize>, is_chunk| -> Vec<Seen> {
         let fields = |position| block.column(position).zip(&block.lines).take(rows.end).skip(rows.start);
         let columns = columns.par_iter().enumerate().with_min_len(columns_per_task(is_chunk));
-        columns.map(|(position, column)| column.see(fields(position), options)).collect()
+        query_pool().install(|| columns.map(|(position, column)| column.see(fields(position), options)).collect())
     };
     let absorb = |columns: &mut [Column], seen: Vec<Seen>| {
         columns.iter_mut().zip(seen).for_each(|(column, seen)| column.absorb(seen))

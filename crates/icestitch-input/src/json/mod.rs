@@ -8,6 +8,7 @@ mod tape;
 use std::sync::atomic::AtomicBool;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use icestitch_storage::query_pool;
 use rayon::prelude::*;
 
 use self::build::{Builder, Values};
@@ -86,7 +87,8 @@ pub(crate) fn open(file: TextFile, options: &ReadOptions, mut notes: Vec<String>
         let build = |(field, values): (&FieldRef, Values)| builder.build(&values, field, field.name());
         Ok(match builder.split(&objects, fields, "") {
             Ok(columns) => {
-                (fields.par_iter().zip(columns).with_min_len(columns_per_task(is_chunk)).map(build).collect(), lines)
+                let columns = fields.par_iter().zip(columns).with_min_len(columns_per_task(is_chunk));
+                (query_pool().install(|| columns.map(build).collect()), lines)
             }
             Err(problem) => (vec![Err(problem)], lines),
         })

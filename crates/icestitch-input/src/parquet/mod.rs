@@ -12,6 +12,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field};
 use bytes::Bytes;
+use icestitch_storage::query_pool;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
@@ -158,7 +159,7 @@ impl Decoder {
         let batches = ((bytes / BATCH_BYTES as f64).ceil() as u64).max(self.rows_left.div_ceil(BATCH_ROWS as u64));
         let batch_rows = self.rows_left.div_ceil(batches.max(1)).max(1) as usize;
 
-        let share = (bytes / (2 * rayon::current_num_threads()) as f64).max(MIN_TASK_BYTES);
+        let share = (bytes / (2 * query_pool().current_num_threads()) as f64).max(MIN_TASK_BYTES);
         let (mut start, mut filled) = (0, 0.0);
         self.shards.clear();
         for (column, own) in column_bytes.iter().enumerate() {
@@ -179,7 +180,8 @@ impl Decoder {
         let source = &self.source.clone();
         loop {
             let next = |shard: &mut ParquetRecordBatchReader| guarded(source, || Ok(shard.next().transpose()?));
-            let parts: Vec<Option<RecordBatch>> = self.shards.par_iter_mut().map(next).collect::<Result<_>>()?;
+            let parts: Vec<Option<RecordBatch>> =
+                query_pool().install(|| self.shards.par_iter_mut().map(next).collect::<Result<_>>())?;
             let rows = parts.iter().flatten().next().map_or(0, RecordBatch::num_rows);
             let agree = parts.iter().all(|part| part.as_ref().map_or(0, RecordBatch::num_rows) == rows);
             if !agree || rows as u64 > self.rows_left || (rows == 0 && self.rows_left > 0) {

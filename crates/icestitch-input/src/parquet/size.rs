@@ -7,6 +7,7 @@ use std::ops::Range;
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use bytes::Bytes;
+use icestitch_storage::query_pool;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
@@ -43,7 +44,8 @@ pub(super) fn load_audited(source: &Source) -> Result<(ArrowReaderMetadata, Deco
         };
         group.columns().par_iter().enumerate().map(audit).collect()
     };
-    let bytes = file.metadata().row_groups().par_iter().map(audit_group).collect::<Result<_>>()?;
+    let bytes =
+        query_pool().install(|| file.metadata().row_groups().par_iter().map(audit_group).collect::<Result<_>>())?;
     Ok((file, bytes))
 }
 

@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use icestitch_storage::query_pool;
+
 use super::stream::TextStream;
 use crate::error::Result;
 use crate::input::BATCH_BYTES;
@@ -54,9 +56,9 @@ impl<T: Send> Chunks<T> {
     }
 
     fn read_ahead(&mut self, bytes: usize, read: &(impl Fn(&mut TextStream, bool) -> Result<T> + Sync)) -> Result<()> {
-        let count = (CHUNKS_PER_THREAD * CHUNK_BYTES / bytes).max(2) * rayon::current_num_threads();
+        let count = (CHUNKS_PER_THREAD * CHUNK_BYTES / bytes).max(2) * query_pool().current_num_threads();
         let mut slots: Vec<Option<(TextStream, Option<T>)>> = (0..count).map(|_| None).collect();
-        rayon::in_place_scope(|scope| {
+        query_pool().in_place_scope(|scope| {
             for slot in &mut slots {
                 let Some(mut chunk) = self.stream.cut(bytes, self.quote)? else { break };
                 scope.spawn(move |_| {
