@@ -1,11 +1,11 @@
-//! Rows as one Parquet file, whose columns are encoded on every core.
+//! Rows as one Parquet file, whose row groups and columns are encoded on every core.
 
 use std::io::{self, Write};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use icestitch::storage::pool;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::{Compression, Type};
 use parquet::errors::{ParquetError, Result as ParquetResult};
@@ -15,10 +15,12 @@ use rayon::prelude::*;
 
 use crate::failure::{Failure, Result};
 
-const ROW_GROUP_BYTES: usize = 128 << 20;
-const ROW_GROUP_ROWS: usize = 1 << 20;
-/// Floats with more distinct values than fit in this seldom repeat, and looking each one up is most of the work.
+/// The rows that wait in memory, in all row groups together.
+const HELD_BYTES: usize = 128 << 20;
+const ROW_GROUP_ROWS: usize = 1 << 17;
+/// Numbers with more distinct values than fit in these seldom repeat, and looking each one up is most of the work.
 const FLOAT_DICTIONARY_BYTES: usize = 8 << 10;
+const INTEGER_DICTIONARY_BYTES: usize = 64 << 10;
 
 pub fn write_parquet(
     out: &mut (impl Write + Send),
@@ -27,54 +29,72 @@ pub fn write_parquet(
 ) -> Result {
     let writer = properties(schema).and_then(|properties| ArrowWriter::try_new(out, schema.clone(), Some(properties)));
     let (mut file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(explain)?;
-    let (mut columns, mut rows) = (Vec::new(), 0);
+    let (mut groups, mut rows, mut bytes) = (Vec::<Vec<RecordBatch>>::new(), 0, 0);
     for batch in batches {
         let batch = batch?;
-        if rows == 0 {
-            columns = factory.create_column_writers(file.flushed_row_groups().len()).map_err(explain)?;
+        let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
+        bytes += batch.columns().iter().map(size).sum::<usize>();
+        let continues = (1..ROW_GROUP_ROWS).contains(&rows);
+        rows = if continues { rows } else { 0 } + batch.num_rows();
+        match groups.last_mut().filter(|_| continues) {
+            Some(group) => group.push(batch),
+            None => groups.extend((rows > 0).then(|| vec![batch])),
         }
-        encode(schema, &batch, &mut columns).map_err(explain)?;
-        rows += batch.num_rows();
-        let bytes: usize = columns.iter().map(ArrowColumnWriter::memory_size).sum();
-        if rows >= ROW_GROUP_ROWS || bytes > ROW_GROUP_BYTES {
-            write_row_group(std::mem::take(&mut columns), &mut file).map_err(explain)?;
-            rows = 0;
+        if bytes >= HELD_BYTES || rows >= ROW_GROUP_ROWS && groups.len() >= pool().current_num_threads() {
+            write_row_groups(schema, &std::mem::take(&mut groups), &factory, &mut file).map_err(explain)?;
+            (rows, bytes) = (0, 0);
         }
     }
-    if rows > 0 {
-        write_row_group(columns, &mut file).map_err(explain)?;
-    }
+    write_row_groups(schema, &groups, &factory, &mut file).map_err(explain)?;
     file.close().map(drop).map_err(explain)
 }
 
 fn properties(schema: &SchemaRef) -> ParquetResult<WriterProperties> {
     let mut properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
     for column in ArrowSchemaConverter::new().convert(schema)?.columns() {
-        if matches!(column.physical_type(), Type::FLOAT | Type::DOUBLE) {
-            properties =
-                properties.set_column_dictionary_page_size_limit(column.path().clone(), FLOAT_DICTIONARY_BYTES);
-        }
+        let limit = match column.physical_type() {
+            Type::FLOAT | Type::DOUBLE => FLOAT_DICTIONARY_BYTES,
+            Type::INT32 | Type::INT64 => INTEGER_DICTIONARY_BYTES,
+            _ => continue,
+        };
+        properties = properties.set_column_dictionary_page_size_limit(column.path().clone(), limit);
     }
     Ok(properties.build())
 }
 
-fn encode(schema: &SchemaRef, batch: &RecordBatch, columns: &mut [ArrowColumnWriter]) -> ParquetResult<()> {
-    let mut leaves = Vec::new();
-    for (field, values) in schema.fields().iter().zip(batch.columns()) {
-        leaves.extend(compute_leaves(field, values)?);
+fn encode(
+    schema: &SchemaRef,
+    batches: &[RecordBatch],
+    mut columns: Vec<ArrowColumnWriter>,
+) -> ParquetResult<Vec<ArrowColumnChunk>> {
+    for batch in batches {
+        let mut leaves = Vec::new();
+        for (field, values) in schema.fields().iter().zip(batch.columns()) {
+            leaves.extend(compute_leaves(field, values)?);
+        }
+        columns.par_iter_mut().zip(&leaves).try_for_each(|(column, leaf)| column.write(leaf))?;
     }
-    pool().install(|| columns.par_iter_mut().zip(&leaves).try_for_each(|(column, leaf)| column.write(leaf)))
+    columns.into_par_iter().map(ArrowColumnWriter::close).collect()
 }
 
-fn write_row_group<W: Write + Send>(
-    columns: Vec<ArrowColumnWriter>,
+/// Several are encoded at once, since one column of text may be most of the work of each.
+fn write_row_groups<W: Write + Send>(
+    schema: &SchemaRef,
+    groups: &[Vec<RecordBatch>],
+    factory: &ArrowRowGroupWriterFactory,
     file: &mut SerializedFileWriter<W>,
 ) -> ParquetResult<()> {
-    let chunks: ParquetResult<Vec<_>> =
-        pool().install(|| columns.into_par_iter().map(ArrowColumnWriter::close).collect());
-    let mut group = file.next_row_group()?;
-    chunks?.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-    group.close().map(drop)
+    let first = file.flushed_row_groups().len();
+    let encoded = groups
+        .par_iter()
+        .enumerate()
+        .map(|(at, group)| encode(schema, group, factory.create_column_writers(first + at)?));
+    for chunks in pool().install(|| encoded.collect::<ParquetResult<Vec<_>>>())? {
+        let mut group = file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close()?;
+    }
+    Ok(())
 }
 
 fn explain(error: ParquetError) -> Failure {
