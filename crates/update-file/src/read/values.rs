@@ -46,8 +46,9 @@ pub struct PackedKeys {
 }
 
 fn checked(keys: Vec<u32>, dictionary: &Values, width: usize) -> Result<Vec<u32>> {
-    let len = dictionary.len(width) as u32;
-    match keys.iter().fold(false, |outside, &key| outside | (key >= len)) {
+    // A key that is too large has its top bit set, or makes the difference wrap. Unlike comparing, this vectorizes everywhere.
+    let last = (dictionary.len(width) as u32).wrapping_sub(1);
+    match keys.iter().fold(0, |bits, &key| bits | key | last.wrapping_sub(key)) >> 31 == 1 {
         true => Err(corrupt("a key lies outside its dictionary")),
         false => Ok(keys),
     }
