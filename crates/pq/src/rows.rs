@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::kernel::distance;
+use crate::kernel::{ROUNDER, distance};
 use crate::{Kernel, Metric};
 
 /// The stored type of a vector's elements.
@@ -23,8 +23,6 @@ pub enum Element {
     Bit,
 }
 
-/// Adding this rounds a small float to a whole number, whose low byte then stands in the low bits of the sum.
-const ROUNDER: f32 = 12_582_912.0;
 /// The halves below this many steps have no exponent.
 const SUBNORMAL_HALVES: u32 = 1 << 10;
 const HALF_STEP: f32 = 1.0 / (1 << 24) as f32;

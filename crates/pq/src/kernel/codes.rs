@@ -1,11 +1,9 @@
 //! Integer dot products of a quantized query with scalar codes.
 
+use super::ROUNDER;
 use super::isa::Isa;
 use crate::Bits;
 use crate::scalar_quantizer::{ScalarQuery, TRAILER, bias_of, step_of};
-
-/// Adding this rounds a small float to a whole number, which then stands in the low bits of the sum.
-const ROUNDER: f32 = 12_582_912.0;
 
 /// Scores four records at a time, so that they share the loads of the weights and one reduction across lanes.
 ///

@@ -74,6 +74,9 @@ pub(crate) mod products;
 pub(crate) mod rotated;
 pub(crate) mod tables;
 
+/// Adding this rounds a small float to a whole number, which then stands in the low bits of the sum.
+pub(crate) const ROUNDER: f32 = 12_582_912.0;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Level {
     #[cfg(target_arch = "x86_64")]

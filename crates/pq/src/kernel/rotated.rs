@@ -2,12 +2,11 @@
 
 #![allow(clippy::extra_unused_type_parameters)]
 
+use super::ROUNDER;
 use super::isa::Isa;
 
 /// Sums are kept apart in this many lanes, since the compiler may not reorder additions of floats.
 const LANES: usize = 16;
-/// Adding this rounds a small float to a whole number, which then stands in the low bits of the sum.
-const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
 unsafe fn butterflies<S: Isa>(factors: &[f32], passes: usize, values: &mut [f32], spare: &mut [f32]) {

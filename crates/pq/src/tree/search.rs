@@ -17,6 +17,9 @@ const ROUND_BYTES: usize = 64 << 20;
 
 /// A search has settled when the later half of its lists, and of its cells, supply at most these shares of the best rows.
 const LATE_SHARES: [f64; 2] = [0.055, 0.02];
+/// A filter shuns a query if, in its nearest lists, it passes less than this part of its share of the rows.
+const SHUNNED: f64 = 0.6;
+const SURROUNDING_LISTS: usize = 3;
 /// A candidate is measured if its estimate is within this many standard deviations of the k-th.
 const CANDIDATE_DEVIATIONS: f32 = 2.0;
 
@@ -159,8 +162,6 @@ impl<'a> TreeSearch<'a> {
         // The first round is fitted to real embeddings of 100,000 to 10 million rows, where it settles most queries.
         let mut wanted = if effort >= count { f64::INFINITY } else { 3.5 * lists.powf(0.23) * reach };
         let mut breadth = 1.15 * (cells.len() as f64 * reach).sqrt();
-        // A filter may shun the query's surroundings, which no fixed effort allows for.
-        let settles = self.effort.is_none() || share < 0.75;
         let [limit, cell_limit] = LATE_SHARES;
         // The first round is wide, so later ones can be more sparing.
         let step = |share, limit| growth(share, limit).map(|growth| 0.8 * growth);
@@ -170,9 +171,13 @@ impl<'a> TreeSearch<'a> {
             if scan.unread.is_empty() && scan.open.len() == cells.len() {
                 break;
             }
+            // A filter may shun the query's surroundings, which no fixed effort allows for.
+            let [near, passing] = scan.surroundings.map(|rows| rows as f64);
+            if self.effort.is_some() && passing >= SHUNNED * share * near && scan.best.len() >= k {
+                break;
+            }
             let [by_lists, by_cells] = match scan.late_shares(watched) {
                 None => [Some(4.0), None],
-                Some(_) if !settles => break,
                 Some([lists, _]) if scan.open.len() == cells.len() => [step(lists, limit), None],
                 Some([lists, cells]) => [step(lists, limit), step(cells, cell_limit)],
             };
@@ -195,6 +200,8 @@ struct Scan<'a> {
     unread: Vec<Ranked>,
     /// The distances of the lists that were read.
     read: Vec<f32>,
+    /// Under a filter, the rows of the nearest lists, and those of them that pass.
+    surroundings: [usize; 2],
     best: Vec<Scored>,
     kept: usize,
     /// A row with a higher score is not among the best `kept`.
@@ -206,8 +213,8 @@ struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     fn new(search: TreeSearch<'a>, point: Vec<f32>, kept: usize) -> Self {
-        let (open, unread, read, best, tables, buffers) = Default::default();
-        Self { search, point, open, unread, read, best, kept, cutoff: f32::INFINITY, tables, buffers }
+        let (open, unread, read, surroundings, best, tables, buffers) = Default::default();
+        Self { search, point, open, unread, read, surroundings, best, kept, cutoff: f32::INFINITY, tables, buffers }
     }
 
     /// Opens the nearest `breadth` cells, and more until they have about `lists` lists.
@@ -249,7 +256,6 @@ impl<'a> Scan<'a> {
             let fetched = source.lists(&round.iter().map(place).collect::<Vec<_>>())?;
             round.iter().zip(fetched).try_for_each(|(list, bytes)| self.score(*list, bytes.as_ref()))?;
         }
-        self.read.extend(next.iter().map(|list| list.distance));
         Ok(())
     }
 
@@ -286,6 +292,12 @@ impl<'a> Scan<'a> {
         lower_bounds(kernel, bound, products, squares, sign_scales, bounds);
 
         let word = |part: &[u8], at: usize| u32::from_le_bytes(part.as_chunks().0[at]);
+        if let Some(allowed) = allowed.filter(|_| self.read.len() < SURROUNDING_LISTS) {
+            let members = (0..bounds.len()).map(|at| word(numbers, at) as usize);
+            self.surroundings[0] += members.len();
+            self.surroundings[1] += members.filter(|row| *row < rows && allowed.contains(*row)).count();
+        }
+        self.read.push(list.distance);
         let middle = 7.5 * query.as_chunks::<8>().0.iter().map(|eight| eight.iter().sum::<f32>()).sum::<f32>();
         for (at, bound) in bounds.iter().enumerate() {
             if base + bound > self.cutoff {

@@ -14,6 +14,7 @@ struct Built {
     cells: Vec<(Cell, Vec<u8>)>,
     vectors: Vec<f32>,
     bytes_read: Counter<usize>,
+    rounds: Counter<usize>,
 }
 
 impl Built {
@@ -31,7 +32,7 @@ impl Built {
         let encode =
             |cell: usize| tree.encode(cell, &[(0, &first[cell]), (rows as u32 / 2, &second[cell])], 0).unwrap();
         let cells = (0..tree.cells()).map(|cell| Cell::with_blob(encode(cell)).unwrap()).collect();
-        Self { tree, cells, vectors, bytes_read: Counter::new(0) }
+        Self { tree, cells, vectors, bytes_read: Counter::new(0), rounds: Counter::new(0) }
     }
 
     /// The share of the true neighbours that are among the candidates.
@@ -62,6 +63,7 @@ impl CellSource for Built {
     fn lists(&self, lists: &[(usize, usize)]) -> Result<Vec<&[u8]>, Error> {
         let read = self.cells.lists(lists)?;
         self.bytes_read.set(self.bytes_read.get() + read.iter().map(|list| list.len()).sum::<usize>());
+        self.rounds.set(self.rounds.get() + 1);
         Ok(read)
     }
 }
@@ -104,6 +106,15 @@ fn a_filter_gets_k_rows_wherever_they_lie() {
         assert!(built.recall(&queries, 10, effort, |row| remote[row / 8] >> (row % 8) & 1 == 1) >= 0.93);
         assert_eq!(built.recall(&queries, 10, effort, |row| row < 3), 1.0);
     }
+}
+
+#[test]
+fn a_filter_that_ignores_the_vectors_adds_no_round_to_a_fixed_effort() {
+    let mut vectors = uniform(20_050 * 16, 5);
+    let queries = vectors.split_off(20_000 * 16);
+    let built = Built::new(vectors, 16, Metric::L2);
+    built.recall(&queries, 10, Some(32), |row| row % 4 == 0);
+    assert!(built.rounds.get() <= 55, "{} rounds for 50 queries", built.rounds.get());
 }
 
 #[test]

@@ -132,8 +132,9 @@ impl TreeProbe<'_> {
             workers.map(self.trees, |tree| search(tree, if is_small(tree) { glance } else { effort }))?.concat();
         found.sort_by(|a, b| a.0.by_estimate(&b.0));
         let held = |tree: &Ready<_>| found.iter().take(k).filter(|(_, shard)| *shard == tree.number).count();
-        let again =
-            Vec::from_iter(self.trees.iter().filter(|tree| is_small(tree) && held(tree) * total > 2 * k * tree.count));
+        // One row more than twice its share is often chance, and a whole search costs further rounds.
+        let is_rich = |tree: &Ready<_>| held(tree) >= k.min(2 + 2 * k * tree.count / total.max(1));
+        let again = Vec::from_iter(self.trees.iter().filter(|tree| is_small(tree) && is_rich(tree)));
         found.retain(|(_, shard)| again.iter().all(|tree| tree.number != *shard));
         found.extend(workers.map(&again, |tree| search(tree, effort))?.concat());
         Candidate::keep_likely(&mut found, k, |(candidate, _)| *candidate);

@@ -83,7 +83,7 @@ impl Output {
     /// Fetches the footers of the files with these rows, which other columns then find in the cache.
     pub(super) fn open_files_of(&self, session: &Session, addresses: &[u64]) -> Result<()> {
         let starts = session.starts()?;
-        let files = addresses.iter().map(|address| starts.partition_point(|start| start <= address) - 1);
+        let files = addresses.iter().map(|address| file_of(starts, *address));
         self.open_ahead(files.collect::<std::collections::BTreeSet<_>>().into_iter().collect());
         Ok(())
     }
@@ -158,13 +158,12 @@ impl Output {
     /// The distinct addresses in order, and their rows.
     fn read(&self, session: &Session, addresses: &[u64]) -> Result<(Vec<u64>, Windows)> {
         let (starts, is_local) = (session.starts()?, session.is_local());
-        let file_of = |address: u64| starts.partition_point(|start| *start <= address) - 1;
         let mut sorted = addresses.to_vec();
         sorted.sort_unstable();
         sorted.dedup();
-        let by_file: Vec<&[u64]> = sorted.chunk_by(|a, b| file_of(*a) == file_of(*b)).collect();
+        let by_file: Vec<&[u64]> = sorted.chunk_by(|a, b| file_of(starts, *a) == file_of(starts, *b)).collect();
         let parts = self.view.readers().widest().map(&by_file, |addresses| {
-            let file = file_of(addresses[0]);
+            let file = file_of(starts, addresses[0]);
             let positions: Vec<u64> = addresses.iter().map(|address| address - starts[file]).collect();
             let (projection, rows) = (self.projection(file)?, Rows::listed(&positions));
             let read = |rows: &Rows| projection.stream(rows.clone()).collect::<Result<Vec<Window>>>();
@@ -212,6 +211,10 @@ impl Output {
         let windows = windows.into_iter().collect::<Option<Vec<_>>>();
         windows.map(|windows| join(&windows.concat(), self.columns.len())).transpose()
     }
+}
+
+fn file_of(starts: &[u64], address: u64) -> usize {
+    starts.partition_point(|start| *start <= address) - 1
 }
 
 pub(super) fn size_of_rows(columns: &[ArrayRef]) -> u64 {

@@ -62,7 +62,7 @@ impl Selection {
         if queries.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        queries.check(self.metric, self.column.name(), self.dimension)?;
+        queries.check(self.metric, self.column.name(), self.dimension())?;
         let mut found = vec![Vec::new(); queries.len()];
         if depth.k == 0 {
             return Ok(Some(found));

@@ -56,8 +56,6 @@ impl Target {
 pub(super) struct Selection {
     pub(super) column: Column,
     pub(super) metric: Metric,
-    /// The length of the column's vectors, if the index knows it.
-    pub(super) dimension: Option<usize>,
     pub(super) index: Option<Arc<OpenIndex>>,
     /// The shards to probe.
     pub(super) probed: Vec<Probed>,
@@ -162,14 +160,13 @@ impl Session {
             .collect();
         let selected = view.readers().map(&files, |(number, file)| {
             let reader = FileReader::new(view.clone(), file);
-            if filter.is_none() {
+            let Some(filter) = filter else {
                 return self.live.get(number, || reader.live()).map(|live| Rows::clone(&live));
-            }
-            let is_indexed = filter.map_or(Ok(None), |filter| filter.candidates(file))?.is_some();
-            let kept = filter
-                .filter(|_| !is_indexed)
-                .and_then(|filter| self.filter_inputs.select((*number, &reader), layout, filter, &self.budget));
-            let read = || match layout.candidates(&reader, filter)? {
+            };
+            let is_indexed = filter.candidates(file)?.is_some();
+            let select = || self.filter_inputs.select((*number, &reader), layout, filter, &self.budget);
+            let kept = if is_indexed { None } else { select() };
+            let read = || match layout.candidates(&reader, Some(filter))? {
                 (rows, Some(filter)) if !self.is_local() => filter.select_by_group(rows, Workers::waiting()),
                 (rows, Some(filter)) => filter.select(rows),
                 (rows, None) => Ok(rows),
@@ -183,6 +180,12 @@ impl Session {
 }
 
 impl Selection {
+    /// The length of the column's vectors, if the index knows it.
+    pub(super) fn dimension(&self) -> Option<usize> {
+        let routing = &self.index.as_ref()?.coverage.routing;
+        routing.maps_rows().then_some(routing.dimension)
+    }
+
     pub(super) fn is_spent(&self) -> bool {
         self.sieve.as_ref().is_some_and(Sieve::is_spent)
     }
@@ -217,7 +220,7 @@ impl Selection {
                 (routed, select(&|file| held.as_ref().is_some_and(|held| !held[file].is_empty()))?)
             }
         };
-        let (mut probed, mut dimension) = (Vec::new(), None);
+        let mut probed = Vec::new();
         let scanned = match &index {
             None if target.scope.is_some() && !target.exact => {
                 return Err(Error::Conflict(
@@ -232,15 +235,21 @@ impl Selection {
                     // An estimate that was too low has left them closed.
                     index.open_shards(None);
                 }
-                let routing = &index.coverage.routing;
-                dimension = Some(routing.dimension).filter(|_| routing.maps_rows());
                 scanned
             }
         };
-        let starts = Arc::clone(session.starts()?);
         let scan = ExactScan::new(session, layout, column.clone(), scanned)?;
         let is_repeatable = filter.is_none_or(|filter| !filter.can_vary());
-        Ok(Self { column, metric, dimension, index, probed, sieve: None, scan, starts, is_repeatable })
+        Ok(Self {
+            column,
+            metric,
+            index,
+            probed,
+            sieve: None,
+            scan,
+            starts: Arc::clone(session.starts()?),
+            is_repeatable,
+        })
     }
 
     /// The selection with a sieve, if the index is all trees and a pass would be dear.
@@ -266,11 +275,9 @@ impl Selection {
             |(passing, rows): (Rows, &Rows)| if passing.is_empty() { passing } else { passing.intersection(rows) };
         let scanned = passing.into_iter().zip(&unindexed).map(both).collect();
         let inputs = Output::of_columns(host, session, filter.inputs().to_vec())?;
-        let routing = &index.coverage.routing;
         Ok(Some(Self {
             column: column.clone(),
             metric,
-            dimension: Some(routing.dimension).filter(|_| routing.maps_rows()),
             probed,
             sieve: Some(Sieve::new(Arc::clone(filter), inputs, picks)),
             scan: ExactScan::new(session, layout, column.clone(), scanned)?,
