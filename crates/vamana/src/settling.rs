@@ -86,10 +86,11 @@ pub(crate) fn scout(
     starts.iter_mut().zip(walker.shortlist.iter()).for_each(|(start, entry)| *start = Some(entry));
     let mut best = f32::INFINITY;
     for (entry, score) in starts.into_iter().flatten() {
+        let is_new = walker.seen.insert(entry);
         walker.shortlist.reset(SCOUT_BEAM);
         walker.shortlist.offer(kernel, &[entry], &[score]);
         walker.walk(terrain, Reach::fixed(SCOUT_BEAM))?;
-        if let Some((node, score)) = walker.shortlist.iter().next().filter(|(node, _)| *node != entry) {
+        if let Some((node, score)) = walker.shortlist.iter().find(|(node, _)| is_new || *node != entry) {
             finds.push(node);
             best = best.min(score);
         }

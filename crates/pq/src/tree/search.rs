@@ -173,7 +173,7 @@ impl<'a> TreeSearch<'a> {
             }
             // A filter may shun the query's surroundings, which no fixed effort allows for.
             let [near, passing] = scan.surroundings.map(|rows| rows as f64);
-            if self.effort.is_some() && passing >= SHUNNED * share * near && scan.best.len() >= k {
+            if self.effort.is_some() && passing >= SHUNNED * share * near && scan.best.len() >= watched.min(4 * k) {
                 break;
             }
             let [by_lists, by_cells] = match scan.late_shares(watched) {

@@ -113,7 +113,9 @@ fn a_filter_that_ignores_the_vectors_adds_no_round_to_a_fixed_effort() {
     let mut vectors = uniform(20_050 * 16, 5);
     let queries = vectors.split_off(20_000 * 16);
     let built = Built::new(vectors, 16, Metric::L2);
-    built.recall(&queries, 10, Some(32), |row| row % 4 == 0);
+    let unfiltered = built.recall(&queries, 10, Some(32), |_| true);
+    built.rounds.set(0);
+    assert!(built.recall(&queries, 10, Some(32), |row| row % 4 == 0) >= unfiltered - 0.03);
     assert!(built.rounds.get() <= 55, "{} rounds for 50 queries", built.rounds.get());
 }
 
