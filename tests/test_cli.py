@@ -180,6 +180,15 @@ def test_an_output_file_keeps_its_types_and_is_not_touched_by_a_failed_scan(user
     assert not list(users.folder.glob(".icestitch*"))
 
 
+def test_a_long_parquet_file_has_its_row_groups_in_order(cli):
+    rows = {"x": list(range(700_000)), "word": ["a", None, "bc", "d"] * 175_000}
+    create(cli, rows)
+    cli("scan", TABLE, "--output", "out.parquet")
+    written = pq.ParquetFile(cli.folder / "out.parquet")
+    assert 3 <= written.num_row_groups <= 6
+    assert written.read().to_pydict() == rows
+
+
 def test_output_replaces_neither_a_read_only_file_nor_the_one_behind_standard_output(users):
     kept = users.folder / "kept.csv"
     kept.write_text("mine\n")

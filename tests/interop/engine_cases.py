@@ -134,6 +134,18 @@ class EngineCases:
             assert there.schema == here.schema and there.num_rows == 200
             assert recall(there, exact) >= max(recall(here, exact) - 0.01, 0.9)
 
+    @pytest.mark.parametrize(
+        ("dtype", "metric", "kind"), [("float16", "l2", "centroid"), ("uint8", "hamming", "vamana")]
+    )
+    def test_narrow_vectors_keep_their_type_and_distances(self, catalog, engine, dtype, metric, kind):
+        vectors = np.random.default_rng(4).integers(0, 256, (600, 8)).astype(dtype)
+        table = catalog.create_table("ml.v", {"id": np.arange(600), "v": vectors}, rows_per_file=300)
+        table.create_index("v", metric=metric, kind=kind, on_engine=engine)
+        hits, exact = (table.search("v", vectors[:20], k=3, **how) for how in ({"on_engine": engine}, {"exact": True}))
+        assert hits.schema == exact.schema and hits["v"].type.value_type == pa.from_numpy_dtype(dtype)
+        assert hits["id"].to_pylist()[::3] == list(range(20))
+        assert np.mean(hits["_distance"].to_numpy() == exact["_distance"].to_numpy()) >= 0.9
+
 
 def least_memory(table, kind):
     """The limit that gives the smallest shards, which the error for a lower one names."""

@@ -7,7 +7,7 @@ import pytest
 from pyiceberg.table import StaticTable
 
 import icestitch
-from support import readers
+from support import ROOT, readers
 
 TYPES = [np.float16, np.int8, np.uint8]
 PROPERTY = "write.icestitch.element.column.emb"
@@ -224,6 +224,26 @@ def test_hamming_distance_is_the_number_of_bits_that_differ(catalog, form, kind)
     pairs = table.near_duplicates("emb", 12, where="id < 500", exact=True, metric="hamming")
     expected = np.argwhere(np.triu(differing(bits[:500], bits[:500]) <= 12, 1))
     assert len(expected) and np.array_equal(np.column_stack([pairs["left_id"], pairs["right_id"]]), expected)
+
+
+def golden_vectors():
+    """What the golden table holds. A generator's numbers may change between releases of NumPy."""
+    numbers = (np.arange(300 * 8).reshape(300, 8) ** 2 * 2_654_435_761 >> 24) % 256
+    return {
+        "half": (numbers / 8).astype(np.float16),
+        "signed": (numbers - 128).astype(np.int8),
+        "bits": numbers.astype(np.uint8),
+    }
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_golden_table_reads_and_its_graphs_of_version_2_serve():
+    table = icestitch.open(ROOT / "crates/icestitch/tests/golden/narrow-vectors")
+    assert table.verify()
+    assert [(index.metric, index.rows) for index in table.indexes()] == [("l2", 300), ("cosine", 300), ("hamming", 300)]
+    for name, expected in golden_vectors().items():
+        assert_same(table.scan().to_arrow(), expected, name)
+        assert_same(table.search(name, expected[40:50], k=1), expected[40:50], name)
 
 
 def test_what_is_no_bits_is_refused_or_left_out(catalog):
