@@ -8,9 +8,9 @@ into a temporary folder and never installed.
 
 fashion  Fashion-MNIST (Zalando Research), 60,000 + 10,000 x 784 bytes, with ``train_labels.npy``, ``test_labels.npy``
 minilm   WordNet glosses (Princeton University) through all-MiniLM-L6-v2, 100,000 + 2,000 x 384 floats
-mpnet    The state of all-mpnet-base-v2 for each token of those glosses, 100,000 + 2,000 x 768 floats. It needs PyTorch.
+mpnet    The state of all-mpnet-base-v2 for each token of those glosses, 1,000,000 + 2,000 x 768 floats. It needs PyTorch.
 sift     SIFT descriptors of wallpapers and photographs, 1,000,000 + 10,000 x 128 bytes. This is not SIFT1M.
-tokens   That model's state for each token of Debian's texts, 10,000,000 + 1,000 x 384 floats, which take 15 GB. The
+tokens   MiniLM's state for each token of Debian's texts, 10,000,000 + 1,000 x 384 floats, which take 15 GB. The
          queries are from other documents, and ``unlike.npy`` has the means of 1,000 of their paragraphs.
 """
 
@@ -215,17 +215,18 @@ def make_mpnet() -> Arrays:
     from transformers import AutoModel, AutoTokenizer
 
     name = "sentence-transformers/all-mpnet-base-v2"
-    model, tokens = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)(wordnet_glosses()[:7000])
+    model, tokens = AutoModel.from_pretrained(name), AutoTokenizer.from_pretrained(name)(wordnet_glosses()[:75_000])
     torch.set_num_threads(1)
 
     def states(ids: NDArray[np.int64]) -> Any:
-        with torch.inference_mode():
+        # Products in bfloat16 take a quarter of the time. The states are still whole floats.
+        with torch.inference_mode(), torch.autocast("cpu"):
             return model(torch.from_numpy(ids)).last_hidden_state[:, 1:-1].numpy()
 
     found: dict[int, NDArray[Any]] = {}
     each_state(tokens["input_ids"], states, found.__setitem__)
     test, train = (np.vstack([found[number] for number in part]) for part in (range(500), range(500, len(found))))
-    return {"train": train[:100_000], "test": test[::3][:2000]}
+    return {"train": train[:1_000_000], "test": test[::3][:2000]}
 
 
 def make_sift() -> Arrays:
