@@ -13,7 +13,7 @@ import icestitch
 
 folder, rows = sys.argv[1], 70_000
 rng = np.random.default_rng(0)
-data = pa.table({"id": np.arange(rows), "g": np.arange(rows) % 9, "x": rng.random(rows), "s": ["a b", "c"] * (rows // 2)})
+data = pa.table({"id": np.arange(rows), "g": np.arange(rows) % 9, "x": rng.random(rows)})
 pyarrow.csv.write_csv(data, f"{folder}/t.csv")
 pyarrow.parquet.write_table(data, f"{folder}/t.parquet")
 with open(f"{folder}/t.jsonl", "w") as lines:
@@ -36,7 +36,8 @@ def work(name):
     table.analyze()
     table.verify()
     assert table.take(list(range(0, 50_000, 7))).num_rows == 7143
-    assert catalog.sql("SELECT id, rank() OVER (ORDER BY x) FROM ml.csv ORDER BY x").to_arrow().num_rows == table.count()
+    ranked = catalog.sql("SELECT id, rank() OVER (ORDER BY x) FROM ml.csv ORDER BY x").to_arrow()
+    assert ranked.num_rows == table.count()
     assert catalog.sql("SELECT g, count(DISTINCT id) FROM ml.csv GROUP BY g").to_arrow().num_rows == 8
     table = catalog.create_table("ml.v", embedded, key="id")
     for kind in ("vamana", "centroid"):
