@@ -18,18 +18,19 @@ const ROWS_AT_ONCE: usize = 256;
 pub struct Bins<'a> {
     tree: &'a Tree,
     centres: Centres,
-    /// All in one buffer. A growing buffer for each cell would leave the allocator several times their size.
-    records: Vec<u8>,
-    /// The rows of each cell.
-    members: Vec<Vec<u32>>,
+    /// Small and mostly of one size, so that the allocator can use them again. It would hold on to several times the size of
+    /// one large buffer, or of a growing one for each cell.
+    blocks: Vec<Vec<u8>>,
+    /// The rows of each cell, each as its block and its place there.
+    members: Vec<Vec<[u32; 2]>>,
+    rows: usize,
 }
 
 impl<'a> Bins<'a> {
-    /// Makes an empty bin for each cell, with room for `rows` in all.
-    pub fn new(tree: &'a Tree, rows: usize) -> Self {
+    /// Makes an empty bin for each cell.
+    pub fn new(tree: &'a Tree) -> Self {
         let centres = Centres::new(tree.centroids.chunks(tree.width()));
-        let records = Vec::with_capacity(rows * Self::record_len(tree.dimension()));
-        Self { tree, centres, records, members: vec![Vec::new(); tree.cells()] }
+        Self { tree, centres, blocks: Vec::new(), members: vec![Vec::new(); tree.cells()], rows: 0 }
     }
 
     /// The bytes that each vector of `dimension` elements takes in a bin.
@@ -41,14 +42,14 @@ impl<'a> Bins<'a> {
     pub fn add(&mut self, vectors: &[f32]) -> Result<(), Error> {
         let (tree, kernel) = (self.tree, Kernel::current());
         let (rows, len) = (tree.metric().check_vectors(vectors, tree.dimension())?, Self::record_len(tree.dimension()));
-        let first = self.records.len() / len;
-        if first + rows > crate::MAX_ROWS {
-            return Err(Error::TooManyRows { rows: first + rows });
+        if self.rows + rows > crate::MAX_ROWS {
+            return Err(Error::TooManyRows { rows: self.rows + rows });
         }
-        self.records.resize((first + rows) * len, 0);
-        let (records, mut cells) = (&mut self.records[first * len..], vec![0; rows]);
+        let batches = vectors.chunks(ROWS_AT_ONCE * tree.dimension());
+        let mut blocks = Vec::from_iter(batches.map(|batch| vec![0; batch.len() / tree.dimension() * len]));
+        let mut cells = vec![0; rows];
         let batches = vectors.par_chunks(ROWS_AT_ONCE * tree.dimension()).zip(cells.par_chunks_mut(ROWS_AT_ONCE));
-        batches.zip(records.par_chunks_mut(ROWS_AT_ONCE * len)).for_each(|((vectors, cells), records)| {
+        batches.zip(&mut blocks).for_each(|((vectors, cells), records)| {
             let mut points = tree.points(vectors);
             let matches = self.centres.nearest(kernel, points.chunks(tree.width()), 1);
             let rows = points.chunks_mut(tree.width()).zip(records.chunks_mut(len)).zip(cells);
@@ -60,18 +61,23 @@ impl<'a> Bins<'a> {
                 round_to_shorts(kernel, point, step.recip(), &mut record[8..]);
             }
         });
-        for (row, (record, cell)) in (first as u32..).zip(records.chunks_mut(len).zip(cells)) {
-            record[..4].copy_from_slice(&row.to_le_bytes());
-            self.members[cell as usize].push(row);
+        for (mut block, cells) in blocks.into_iter().zip(cells.chunks(ROWS_AT_ONCE)) {
+            for ((place, record), cell) in (0..).zip(block.chunks_mut(len)).zip(cells) {
+                record[..4].copy_from_slice(&(self.rows as u32 + place).to_le_bytes());
+                self.members[*cell as usize].push([self.blocks.len() as u32, place]);
+            }
+            self.rows += cells.len();
+            self.blocks.push(block);
         }
         Ok(())
     }
 
     /// The bytes of each cell's bin, for [`Tree::encode`] of the same release. They have no checksum.
     pub fn finish(self) -> impl Iterator<Item = Vec<u8>> + use<> {
-        let (records, len) = (self.records, Self::record_len(self.tree.dimension()));
-        let gather = move |rows: Vec<u32>| {
-            rows.into_iter().map(|row| &records[row as usize * len..][..len]).collect::<Vec<_>>().concat()
+        let (blocks, len) = (self.blocks, Self::record_len(self.tree.dimension()));
+        let gather = move |rows: Vec<[u32; 2]>| {
+            let record = |[block, place]: [u32; 2]| &blocks[block as usize][place as usize * len..][..len];
+            rows.into_iter().map(record).collect::<Vec<_>>().concat()
         };
         self.members.into_iter().map(gather)
     }

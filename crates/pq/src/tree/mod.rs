@@ -45,7 +45,7 @@ struct Header {
 /// ```
 /// # let vectors: Vec<f32> = (0..8_000).map(|i| (i as f32 * 0.37).sin() * i as f32).collect();
 /// let tree = pq::Tree::train(&vectors, 8, pq::Metric::L2, 1000, 0)?;
-/// let mut bins = pq::Bins::new(&tree, 1000);
+/// let mut bins = pq::Bins::new(&tree);
 /// bins.add(&vectors)?;
 /// let cells = bins.finish().enumerate().map(|(cell, bin)| tree.encode(cell, &[(0, &bin)], 0));
 /// let cells = cells.map(|blob| pq::Cell::with_blob(blob?)).collect::<Result<Vec<_>, _>>()?;

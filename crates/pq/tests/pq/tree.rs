@@ -25,7 +25,7 @@ impl Built {
         let tree = Tree::train(&sample.concat(), dimension, metric, rows, 0).unwrap();
         let tree = Tree::from_bytes(&tree.to_bytes()).unwrap();
         let [first, second] = <[_; 2]>::from(vectors.split_at(rows / 2 * dimension)).map(|half| {
-            let mut bins = Bins::new(&tree, 0);
+            let mut bins = Bins::new(&tree);
             bins.add(half).unwrap();
             bins.finish().collect::<Vec<_>>()
         });

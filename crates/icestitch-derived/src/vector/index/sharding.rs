@@ -16,7 +16,7 @@ const RESERVE_ONE_IN: u64 = 4;
 /// The allocator holds on to about this much, however small the shards are. Low limits set up to half aside for it.
 const LEAST_RESERVE: u64 = 24 << 20;
 /// The same for a tree, whose buffers of many sizes each take a huge page. Low limits set up to three quarters aside.
-const LEAST_TREE_RESERVE: u64 = 40 << 20;
+const LEAST_TREE_RESERVE: u64 = 72 << 20;
 /// The most that one task of a tree sorts into bins, or takes from them.
 const BIN_BYTES: u64 = 256 << 20;
 

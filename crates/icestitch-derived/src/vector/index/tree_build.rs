@@ -72,8 +72,7 @@ impl Source<'_> {
     }
 
     fn sort<'a>(&self, tree: &'a Tree, share: &[(usize, Rows)], progress: &Progress) -> Result<(Places, Sorted<'a>)> {
-        let rows = count(share) as usize;
-        let (mut bins, mut digests) = (Bins::new(tree, rows), Vec::with_capacity(rows));
+        let (mut bins, mut digests) = (Bins::new(tree), Vec::with_capacity(count(share) as usize));
         let places = self.read(share, |vectors| {
             pool().install(|| digests.par_extend(vectors.par_chunks(self.dimension).map(digest)));
             pool().install(|| bins.add(vectors)).map_err(failed)?;
