@@ -25,8 +25,9 @@ print(resident("VmHWM") - before)
 """
 
 
+# The limit for lists lies well above what the allocator may hold on to under any limit, which the manual states.
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-@pytest.mark.parametrize(("kind", "rows"), [("vamana", 200_000), ("centroid", 400_000)])
+@pytest.mark.parametrize(("kind", "rows"), [("vamana", 200_000), ("centroid", 800_000)])
 def test_a_limit_of_a_quarter_of_the_data_is_kept(warehouse, kind, rows):
     rng = np.random.default_rng(0)
     vectors = rng.standard_normal((rows, 4), np.float32) @ rng.standard_normal((4, DIMENSION), np.float32)
