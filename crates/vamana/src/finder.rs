@@ -4,9 +4,9 @@ use pq::Metric;
 
 use crate::Error;
 use crate::format::HAS_DUPLICATES;
-use crate::reach::{GROWTH, Reach, Slope};
+use crate::reach::Reach;
 use crate::search::{Candidates, FEWEST_MEASURED, Request};
-use crate::settling::{flatness, growth, scout};
+use crate::settling::{Scale, flatnesses, growth, scout};
 use crate::stored::{Array, Stored, link};
 use crate::walk::{Terrain, Walker};
 
@@ -15,8 +15,6 @@ const ROWS_PER_STEP: usize = 16;
 /// A query that never settles, as in a graph of few edges, stops once it is past this many times its first effort.
 const MOST_GROWTH: usize = 32;
 
-/// A long shortlist may reach to the far side of a cluster, so the flatness of its first few nodes counts as well.
-const BEST_FEW: usize = 24;
 /// A scan that takes the place of a long walk keeps twice this many candidates for each result. The codes of an unlike
 /// query's neighbours rank them about so far off.
 const SCANNED_PER_RESULT: usize = 6;
@@ -39,13 +37,10 @@ impl Finder<'_> {
     /// A walk passes through every node, allowed or not, so a filter widens its reach. If the rows near the query are
     /// mostly shut out, or lie on too small an island, the walk is repeated wider still and from every entry, until a
     /// scan of the allowed rows is cheaper. So is a walk that has not settled, or that a scout has beaten.
-    ///
-    /// Without a slope, `dot_offset` says what makes squared distances of the scores of nodes as long as the given one.
     pub(crate) fn find(
         &self,
         terrain: &impl Terrain,
-        slope: Option<Slope>,
-        dot_offset: impl Fn(u32) -> Result<f32, Error>,
+        scale: Scale<impl Fn(u32) -> Result<f32, Error>>,
         walker: &mut Walker,
         found: &mut Candidates,
     ) -> Result<(), Error> {
@@ -54,6 +49,7 @@ impl Finder<'_> {
         // An eighth more makes room for rows that the filter happens to take from a short list.
         let mut factor = if allowed.is_some() { 1.125 * f64::from(head.header.rows) / self.count as f64 } else { 1.0 };
         let (mut from_every_entry, mut has_scouted) = (head.plan.metric == Metric::Dot, false);
+        let slope = if let Scale::Distance(slope) = scale { Some(slope) } else { None };
         found.nodes.clear();
         while !head.entries.is_empty() && factor * ((breadth * ROWS_PER_STEP) as f64) < self.count.min(nodes) as f64 {
             let reach = Reach::new(k, effort, slope).widened(factor);
@@ -71,13 +67,7 @@ impl Finder<'_> {
                 if !settles || effort >= self.request.effort.saturating_mul(MOST_GROWTH) {
                     return Ok(());
                 }
-                let listed = walker.shortlist.iter().take(expanded.max(reach.kept)).count();
-                let (offset, power) = match slope {
-                    Some(slope) => (slope.offset, GROWTH / slope.growth),
-                    None => (dot_offset(found.nodes[0])?, 1.0),
-                };
-                let [of_all, of_best] =
-                    [listed, listed.min(BEST_FEW)].map(|count| flatness(walker, count, offset, power));
+                let [of_all, of_best] = flatnesses(walker, expanded.max(reach.kept), &scale, found.nodes[0])?;
                 let growth = growth(terrain, walker, (k as f64 * factor) as usize, expanded, of_all)?;
                 let is_beaten = !std::mem::replace(&mut has_scouted, true)
                     && scout(terrain, walker, &head.entries, of_all.max(of_best), &mut found.nodes)?

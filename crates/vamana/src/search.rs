@@ -7,6 +7,7 @@ use crate::Error;
 use crate::finder::Finder;
 use crate::format::{Part, Plan, projection_quantizer};
 use crate::reach::{GROWTH, Slope};
+use crate::settling::Scale;
 use crate::stored::{Array, Stored};
 use crate::walk::{Terrain, Walker};
 
@@ -142,7 +143,6 @@ pub(crate) fn search<'s>(stored: Stored, request: Request, scratch: &'s mut Scra
         let mut radius = [0.0];
         Exact { query: &head.mean, metric: Metric::L2, ..exact }.score(&[node], &mut radius).map(|()| radius[0])
     };
-    let is_distance = head.plan.metric != Metric::Dot;
     match head.plan.quantizer.filter(|_| count > 2 * effort.max(k)) {
         Some(quantizer) => {
             let factor = head.space.place_query(request.query, placed);
@@ -151,17 +151,25 @@ pub(crate) fn search<'s>(stored: Stored, request: Request, scratch: &'s mut Scra
             coded.score(kernel, &stored.blob[head.plan.projection.clone()], &head.axes, projected);
             quantizer.prepare(kernel, projected, -2.0, coded);
             // A score lacks only the query's squared length to be a squared distance.
-            let slope = is_distance.then(|| Slope { offset: -Metric::Dot.distance(placed, placed), growth: GROWTH });
+            let scale = match metric {
+                Metric::Dot => Scale::Product(|node| Ok(2.0 * head.space.scale() * radius(node)?)),
+                _ => Scale::Distance(Slope { offset: -Metric::Dot.distance(placed, placed), growth: GROWTH }),
+            };
             let terrain = Coded { edges, codes: stored.array(Part::Codes), query: coded, kernel };
-            finder.find(&terrain, slope, |node| Ok(2.0 * head.space.scale() * radius(node)?), walker, candidates)?;
+            finder.find(&terrain, scale, walker, candidates)?;
             finder.first_rows.prefetch(&candidates.nodes[..k.min(candidates.nodes.len())]);
             candidates.measure_likely(&exact, &head.space, factor, k, effort)?;
         }
         None => {
-            let growth = if head.plan.metric == Metric::L2 { GROWTH / 2.0 } else { GROWTH };
             let product = |other: &[f32]| -Metric::Dot.distance(request.query, other);
-            let offset = |node| Ok(product(&head.mean) + product(request.query).sqrt() * radius(node)?);
-            finder.find(&exact, is_distance.then_some(Slope { offset: 0.0, growth }), offset, walker, candidates)?;
+            let scale = match metric {
+                Metric::Dot => {
+                    Scale::Product(|node| Ok(product(&head.mean) + product(request.query).sqrt() * radius(node)?))
+                }
+                Metric::L2 => Scale::Distance(Slope { offset: 0.0, growth: GROWTH / 2.0 }),
+                _ => Scale::Distance(Slope { offset: 0.0, growth: GROWTH }),
+            };
+            finder.find(&exact, scale, walker, candidates)?;
             // The shortlist rounds scores, so those that tie with the k-th may belong before it.
             let last = candidates.estimates.get(k - 1).copied().unwrap_or(f32::INFINITY);
             candidates.measure(&exact, candidates.estimates.partition_point(|&estimate| estimate <= last).max(k))?;

@@ -10,7 +10,7 @@ use pq::Kernel;
 
 use crate::Error;
 use crate::format::{MAX_DEGREE, words};
-use crate::reach::Reach;
+use crate::reach::{GROWTH, Reach, Slope};
 use crate::walk::{Terrain, Walker};
 
 /// A mean over fewer nodes than this would be left to chance.
@@ -24,17 +24,39 @@ const SETTLED: f32 = 0.34;
 /// The ground has a flatness of 1 where squared distances grow as this power of the rank.
 const USUAL_GROWTH: f32 = 0.06;
 const MOST_FLATNESS: f32 = 3.5;
+/// A long shortlist may reach to the far side of a cluster, so the flatness of its first few nodes counts as well.
+const BEST_FEW: usize = 24;
 /// On flatter ground than this, scouts look for nearer clusters.
 const SCOUTED_FROM: f32 = 1.0;
 const SCOUTS_PER_FLATNESS: f32 = 32.0;
 const MOST_SCOUTS: usize = 40;
 const SCOUT_BEAM: usize = 5;
 
-/// How slowly the scores of the best `count` nodes rise. A score plus `offset`, to the `power`, is a squared distance.
-pub(crate) fn flatness(walker: &Walker, count: usize, offset: f32, power: f32) -> f32 {
-    let (first, last) = (walker.shortlist.score_at(0), walker.shortlist.score_at(count.max(1) - 1));
-    let growth = power * (last - first) / (last + offset) / (count as f32).ln();
-    if growth >= 0.0 { (USUAL_GROWTH / growth).min(MOST_FLATNESS) } else { 1.0 }
+/// How scores relate to squared distances.
+pub(crate) enum Scale<F> {
+    Distance(Slope),
+    /// Given a node, says what to add to the scores of nodes as long as it.
+    Product(F),
+}
+
+/// How slowly the scores rise among the best `count` nodes, and among the best few of them. The first is `nearest`.
+pub(crate) fn flatnesses(
+    walker: &Walker,
+    count: usize,
+    scale: &Scale<impl Fn(u32) -> Result<f32, Error>>,
+    nearest: u32,
+) -> Result<[f32; 2], Error> {
+    // A score plus the offset, to the power, is a squared distance.
+    let (offset, power) = match scale {
+        Scale::Distance(slope) => (slope.offset, GROWTH / slope.growth),
+        Scale::Product(offset) => (offset(nearest)?, 1.0),
+    };
+    let count = walker.shortlist.iter().take(count).count();
+    Ok([count, count.min(BEST_FEW)].map(|count| {
+        let (first, last) = (walker.shortlist.score_at(0), walker.shortlist.score_at(count.max(1) - 1));
+        let growth = power * (last - first) / (last + offset) / (count as f32).ln();
+        if growth >= 0.0 { (USUAL_GROWTH / growth).min(MOST_FLATNESS) } else { 1.0 }
+    }))
 }
 
 /// By how much to multiply the effort, unless the best `k` nodes have settled after a walk that `expanded` so many.
