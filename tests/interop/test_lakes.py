@@ -346,3 +346,16 @@ def test_a_wide_file_and_its_column_files_are_each_opened_in_one_round(tmp_path,
     times = [time for time, request in timed if ".parquet" in request and ".stats" not in request]
     assert len(times) == 10
     assert Traffic(times=times).round_trips(slow.latency) == 2
+
+
+def test_the_row_groups_of_a_file_are_read_side_by_side(tmp_path, s3, unique_name, proxy):
+    slow, values = proxy(s3.endpoint), np.random.default_rng(0).random((3, 300_000))
+    catalog = on_s3(tmp_path, s3, f"s3://{s3.bucket}/{unique_name}", **{"s3.endpoint": slow.url})
+    properties = {"write.parquet.row-group-size-bytes": str(2 << 20)}
+    table = catalog.create_table("ml.t", dict(zip("abc", values, strict=True)), properties=properties)
+    table.scan(["c"]).to_arrow()
+    slow.reset()
+    slow.latency = 1.0
+    assert np.array_equal(table.scan(["a"]).to_arrow()["a"], values[0])
+    traffic = slow.reset()
+    assert len(traffic.requests) > 2 and traffic.round_trips(slow.latency) == 1

@@ -23,6 +23,19 @@ pub(crate) struct Step<T> {
     pub(crate) then: Vec<Job<T>>,
 }
 
+impl<T> Step<T> {
+    /// Starts on the row groups of a file that has just been opened.
+    ///
+    /// Later jobs start only once their step leads. So a file that `leads` hands out all its groups at once, to run side by
+    /// side. Any other goes straight on to its first, which keeps its worker busy.
+    pub(crate) fn of_groups(mut jobs: impl ExactSizeIterator<Item = Job<T>>, leads: bool) -> Result<Self> {
+        let first = if leads && jobs.len() > 1 { None } else { jobs.next() };
+        let mut step = first.map_or(Ok(Self { item: None, then: Vec::new() }), |first| first.0())?;
+        step.then.extend(jobs);
+        Ok(step)
+    }
+}
+
 enum Slot<T> {
     Waiting(Job<T>),
     Started(Receiver<thread::Result<Result<Step<T>>>>),
@@ -103,13 +116,8 @@ where
         let open = Arc::clone(&open);
         Job(Box::new(move || {
             let (projection, rows) = open(part)?;
-            let mut jobs = projection
-                .groups(&rows)?
-                .into_iter()
-                .map(|rows| read(part, projection.stream(rows).in_windows_of(window_bytes)));
-            let mut step = jobs.next().map_or(Ok(Step { item: None, then: Vec::new() }), |first| first.0())?;
-            step.then.extend(jobs);
-            Ok(step)
+            let job = |rows| read(part, projection.stream(rows).in_windows_of(window_bytes));
+            Step::of_groups(projection.groups(&rows)?.into_iter().map(job), part == 0)
         }))
     };
     Pipeline::new((0..count).map(start), view.readers())

@@ -170,7 +170,9 @@ impl Scan {
         let remaining = self.limit.unwrap_or(u64::MAX);
         let (schema, window_rows) = (Column::schema(&columns), remaining.max(1));
         let plan = Arc::new(Plan { selector, schema, columns, window_rows, window_bytes });
-        let jobs = files.into_iter().map(|(file, within)| Arc::clone(&plan).open_file(file, within));
+        // The first row group may be all that a limit needs.
+        let leads = |number| number == 0 && self.limit.is_none();
+        let jobs = (0..).zip(files).map(|(at, (file, within))| Arc::clone(&plan).open_file(file, within, leads(at)));
         // Many columns keep all cores busy with one window, and each row group that is open stays in memory.
         let is_wide = plan.columns.len() >= WIDE_COLUMNS && window_bytes < LARGE_WINDOW_BYTES && !self.view.is_remote();
         let workers = self.view.readers();
@@ -193,7 +195,7 @@ struct Plan {
 }
 
 impl Plan {
-    fn open_file(self: Arc<Self>, file: Arc<MainFile>, within: Option<Range<u64>>) -> Job<RecordBatch> {
+    fn open_file(self: Arc<Self>, file: Arc<MainFile>, within: Option<Range<u64>>, leads: bool) -> Job<RecordBatch> {
         Job(Box::new(move || {
             let reader = ViewReader::new(&self.selector.view, &file);
             let (rows, filter) = self.selector.layout.candidates(&reader, self.selector.filter.as_ref())?;
@@ -205,13 +207,8 @@ impl Plan {
             }
 
             let projection = reader.bind(&self.selector.layout.sources(&file, &self.columns))?;
-            let groups = projection.groups(&rows)?.into_iter();
-            let mut jobs =
-                groups.map(|rows| Arc::clone(&self).open_group(Arc::clone(&projection), filter.clone(), rows));
-            // Going straight on keeps the workers busy when every file is one row group.
-            let mut step = jobs.next().map_or(Ok(Step { item: None, then: Vec::new() }), |first| first.0())?;
-            step.then.extend(jobs);
-            Ok(step)
+            let job = |rows| Arc::clone(&self).open_group(Arc::clone(&projection), filter.clone(), rows);
+            Step::of_groups(projection.groups(&rows)?.into_iter().map(job), leads)
         }))
     }
 
