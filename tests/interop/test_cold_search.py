@@ -22,7 +22,7 @@ POINTS = (RNG.normal(size=(ROWS + 40, 8)) @ RNG.normal(size=(8, DIMENSION))).ast
 VECTORS, QUERIES = POINTS[:ROWS], POINTS[ROWS:]
 
 WORKER = """
-import json, sys, icestitch
+import json, sys, icestitch, numpy
 table = icestitch.open(sys.argv[1], properties=json.loads(sys.argv[2]))
 for line in sys.stdin:
     print(json.dumps(eval(line)), flush=True)
@@ -51,11 +51,11 @@ def link(s3, proxy):
 
 @pytest.fixture
 def worker(s3, link, metadata, tmp_path):
-    """Starts a process with no memory cache, and returns a function that evaluates an expression there."""
+    """Starts a process, by default with no memory cache, and returns a function that evaluates an expression there."""
     started = []
 
-    def start(disk_mb, location=metadata):
-        settings = {"ICESTITCH_CACHE_MB": "0", "ICESTITCH_DISK_CACHE_MB": str(disk_mb)}
+    def start(disk_mb, location=metadata, memory_mb=0):
+        settings = {"ICESTITCH_CACHE_MB": str(memory_mb), "ICESTITCH_DISK_CACHE_MB": str(disk_mb)}
         environment = os.environ | settings | {"ICESTITCH_CACHE_DIR": str(tmp_path / "cache")}
         properties = json.dumps(dataclasses.replace(s3, endpoint=link.url).properties)
         command = [sys.executable, "-c", WORKER, location, properties]
@@ -129,6 +129,38 @@ def test_filters_hold_when_cold(worker):
     for step in (10, 2000):
         recalls = [recall(ask(nearest(q, f"id % {step} = 0")), q, slice(None, None, step)) for q in QUERIES[:10]]
         assert np.mean(recalls) >= 0.93
+
+
+@pytest.fixture
+def filtered_traffic(s3, worker, link, tmp_path):
+    """What a search of lists fetches, behind a second of latency, if one row in eight passes."""
+
+    def measure(files):
+        table = create(s3, tmp_path, ROWS, rows_per_file=ROWS // files)
+        table.create_index("emb", kind="centroid")
+        ask = worker(disk_mb=0, location=table.metadata_location, memory_mb=64)
+        # A search with no query opens the table and the index, and no cell.
+        ask(f"len(table.search('emb', numpy.empty((0, {DIMENSION})), columns=['id']))")
+        link.reset()
+        link.latency = 1.0
+        query = QUERIES[1].tolist()
+        found = ask(f"table.search('emb', {query}, columns=['id'], where='id % 8 = 0', effort=32)['id'].to_pylist()")
+        assert len(found) == 10 and all(row % 8 == 0 for row in found)
+        assert recall(found, QUERIES[1], slice(None, None, 8)) >= 0.9
+        return link.reset()
+
+    return measure
+
+
+def test_a_filter_is_evaluated_while_the_cells_are_opened(filtered_traffic, link):
+    assert filtered_traffic(files=2).round_trips(link.latency) == 3
+
+
+def test_a_filter_on_many_files_is_tried_on_the_candidates_of_one_search(filtered_traffic):
+    requests = filtered_traffic(files=400).requests
+    in_index = [".stats" in request for request in requests]
+    assert in_index == sorted(in_index, reverse=True)
+    assert len({request for request in requests if ".stats" not in request}) < 200
 
 
 def test_a_filter_that_statistics_show_to_be_narrow_opens_no_shard(worker, link):

@@ -141,6 +141,27 @@ impl<'a> TreeSearch<'a> {
         Self { allowed, ..self }
     }
 
+    /// The cells that it would open first if `share` of the rows were allowed.
+    ///
+    /// A caller can fetch their heads while it is still finding out which rows are.
+    pub fn first_cells(self, share: f64) -> Result<Vec<usize>, Error> {
+        let cells = self.tree.rank_cells(&self.tree.query_point(self.query)?);
+        let end = through_ties(&cells, first_breadth(cells.len(), self.reach(self.k, share)));
+        Ok(cells[..end].iter().map(|cell| cell.1 as usize).collect())
+    }
+
+    /// The effort for `k` rows, and its ratio to the default.
+    fn effort_for(&self, k: usize) -> (usize, f64) {
+        let default = Tree::default_effort(k);
+        let effort = self.effort.unwrap_or(default).clamp(1, self.rows.max(default));
+        (effort, effort as f64 / default as f64)
+    }
+
+    /// The `k` nearest of a `share` of the rows lie as far out as the `k / share` nearest of all.
+    fn reach(&self, k: usize, share: f64) -> f64 {
+        (k.max(10) as f64 / 10.0 / share).powf(0.35) * self.effort_for(k).1
+    }
+
     /// Returns the rows whose true distances should be measured: at least `k`, unless fewer are allowed.
     pub fn run<S: CellSource + ?Sized>(self, source: &S) -> Result<Vec<Candidate>, S::Error> {
         let Self { tree, rows, allowed, .. } = self;
@@ -151,17 +172,15 @@ impl<'a> TreeSearch<'a> {
         if k == 0 {
             return Ok(Vec::new());
         }
-        let effort = self.effort.unwrap_or(Tree::default_effort(k)).clamp(1, rows.max(Tree::default_effort(k)));
-        let (ratio, share) = (effort as f64 / Tree::default_effort(k) as f64, count as f64 / rows as f64);
+        let ((effort, ratio), share) = (self.effort_for(k), count as f64 / rows as f64);
         let watched = WATCHED.max(k).min(count);
         let cells = tree.rank_cells(&point);
         let mut scan = Scan::new(self, point, watched.max(2 * effort));
-        // The k nearest of a share of the rows lie as far out as the k / share nearest of all.
-        let reach = (k.max(10) as f64 / 10.0 / share).powf(0.35) * ratio;
+        let reach = self.reach(k, share);
         let lists = (rows / tree.list_rows).max(1) as f64;
         // The first round is fitted to real embeddings of 100,000 to 10 million rows, where it settles most queries.
         let mut wanted = if effort >= count { f64::INFINITY } else { 3.5 * lists.powf(0.23) * reach };
-        let mut breadth = 1.15 * (cells.len() as f64 * reach).sqrt();
+        let mut breadth = first_breadth(cells.len(), reach);
         let [limit, cell_limit] = LATE_SHARES;
         // The first round is wide, so later ones can be more sparing.
         let step = |share, limit| growth(share, limit).map(|growth| 0.8 * growth);
@@ -190,6 +209,16 @@ impl<'a> TreeSearch<'a> {
         let deviations = CANDIDATE_DEVIATIONS + ratio.max(1.0).log2() as f32;
         Ok(scan.candidates(k, if effort >= count { f32::INFINITY } else { deviations }))
     }
+}
+
+fn first_breadth(cells: usize, reach: f64) -> f64 {
+    1.15 * (cells as f64 * reach).sqrt()
+}
+
+/// The end of the nearest `breadth` cells. The pieces of one cell tie, and any of them may hold the nearest rows.
+fn through_ties(cells: &[(f32, u32)], breadth: f64) -> usize {
+    let last = cells[(breadth.ceil() as usize).clamp(1, cells.len()) - 1].0;
+    cells.partition_point(|cell| cell.0.total_cmp(&last).is_le())
 }
 
 struct Scan<'a> {
@@ -225,10 +254,8 @@ impl<'a> Scan<'a> {
         let tree = self.search.tree;
         let held = (self.read.len() + self.unread.len()) as f64;
         let per_cell = self.search.rows as f64 / (tree.list_rows * cells.len()) as f64;
-        let breadth = breadth.max(self.open.len() as f64 + (lists - held) / per_cell).ceil() as usize;
-        // The pieces of one cell tie, and any of them may hold the nearest rows.
-        let last = cells[breadth.clamp(1, cells.len()) - 1].0;
-        let end = cells.partition_point(|cell| cell.0.total_cmp(&last).is_le()).max(self.open.len());
+        let breadth = breadth.max(self.open.len() as f64 + (lists - held) / per_cell);
+        let end = through_ties(cells, breadth).max(self.open.len());
         let new: Vec<usize> = cells[self.open.len()..end].iter().map(|cell| cell.1 as usize).collect();
         for (head, number) in source.heads(&new)?.into_iter().zip(new) {
             if head.width() != tree.width() {

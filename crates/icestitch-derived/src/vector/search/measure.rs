@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use icestitch_scan::{Error, Result, Workers};
 use parking_lot::Mutex;
-use pq::{Candidate, Neighbor, Tree};
+use pq::{Candidate, CellSource, Neighbor, Tree};
 
+use super::any_shard::AnyShard;
 use super::output::Output;
 use super::probe::{Failure, Ready};
 use super::selection::Selection;
@@ -21,12 +22,23 @@ const QUERIES_PER_UNIT: usize = 32;
 /// A tree with at most one row in so many is small, and its first search gets one part in so many of the effort.
 const SMALL_ONE_IN: usize = 16;
 const GLANCE_ONE_IN: usize = 3;
+/// Before a filter is known, cells are opened as if this share of the rows passed.
+const SHARE_OPENED_FOR: f64 = 1.0 / 16.0;
 
 /// Is told of the rows that a search may return, so that their columns arrive together with their vectors.
 pub(super) type ReadAhead<'a> = &'a (dyn Fn(&[u64]) -> Result<()> + Sync);
 
 /// A row's address, the query that it may be near, and the shard that said so.
 type Pair = (u64, usize, usize);
+
+/// Fetches the heads of the cells that a filtered query will need. A failure shows again when the tree is probed.
+pub(super) fn open_cells(index: &OpenIndex, query: &[f32], depth: Depth) {
+    let _ = Workers::waiting().map(&index.shards, |shard| {
+        let AnyShard::Tree(tree) = shard else { return Ok(false) };
+        let search = tree.root.search(query, tree.rows, depth.k).effort(depth.tree_effort(index));
+        Ok(search.first_cells(SHARE_OPENED_FOR).is_ok_and(|cells| tree.heads(&cells).is_ok()))
+    });
+}
 
 pub(super) struct TreeProbe<'a> {
     pub(super) host: &'a Arc<dyn Host>,

@@ -28,14 +28,14 @@ pub use calibrate::{Calibration, calibrate};
 use depth::Depth;
 pub(crate) use disk_cache::DiskCache;
 use icestitch_scan::{Error, Result, only_chunk};
-use measure::ReadAhead;
+use measure::{ReadAhead, open_cells};
 pub use pairs::{NearDuplicates, near_duplicates};
 use pq::{Metric, Neighbor};
 pub use queries::Queries;
 pub use report::{SearchMethod, SearchReport, SearchStep};
 use selection::{Selection, Target};
 pub(crate) use session::Searches;
-use session::{Session, session};
+use session::{OpenIndex, Session, session};
 pub use tasks::{SearchPlan, SearchTask, SearchTaskOutput, run_search_task};
 
 use super::index::index_on;
@@ -186,8 +186,15 @@ impl Session {
         depth: Depth,
         ahead: ReadAhead,
     ) -> Result<(Arc<Selection>, Found)> {
+        let meanwhile = |metric, index: &OpenIndex| {
+            queries
+                .under(metric)
+                .iter()
+                .flat_map(|all| all.iter().next())
+                .for_each(|first| open_cells(index, first, depth));
+        };
         loop {
-            let selection = self.selection(host, target)?;
+            let selection = self.selection(host, target, &meanwhile)?;
             match selection.find(host, self, &*queries.under(selection.metric)?, depth, ahead) {
                 Err(Error::Cancelled) if selection.is_spent() => {}
                 Ok(None) => self.forget_selections(),

@@ -53,6 +53,9 @@ impl Target {
     }
 }
 
+/// What to do with an index while a filter is being evaluated on remote files.
+pub(super) type Meanwhile<'a> = &'a (dyn Fn(Metric, &OpenIndex) + Sync);
+
 pub(super) struct Selection {
     pub(super) column: Column,
     pub(super) metric: Metric,
@@ -127,6 +130,7 @@ impl Session {
         target: &Target,
         column: &Column,
         filter: Option<&Filter>,
+        meanwhile: Meanwhile,
     ) -> Result<(Metric, Option<Arc<OpenIndex>>)> {
         let route = || self.route(host, target, column);
         let is_cold = !target.exact && !self.is_local() && !host.cache().of::<Searches>().has_open_shard(column);
@@ -139,6 +143,9 @@ impl Session {
         };
         if let Some(index) = &routed.1 {
             index.open_shards(expected.map(|rows| rows.ceil() as usize));
+            if filter.is_some() && !self.is_local() {
+                meanwhile(routed.0, index);
+            }
         }
         Ok(routed)
     }
@@ -190,7 +197,13 @@ impl Selection {
         self.sieve.as_ref().is_some_and(Sieve::is_spent)
     }
 
-    pub(super) fn new(host: &Arc<dyn Host>, session: &Session, target: &Target, may_sift: bool) -> Result<Self> {
+    pub(super) fn new(
+        host: &Arc<dyn Host>,
+        session: &Session,
+        target: &Target,
+        may_sift: bool,
+        meanwhile: Meanwhile,
+    ) -> Result<Self> {
         let view = &session.view;
         let column = vector_column(view, &target.column)?;
         let indexed = |text| with_indexes(view, view.filter(text, Utc::now())?, Some(host.reporter()));
@@ -211,8 +224,9 @@ impl Selection {
             Ok((session.passing(host, &layout, filter.as_ref(), wanted)?, layout))
         };
         let route = || session.route(host, target, &column);
+        let open = || session.open(host, target, &column, filter.as_ref(), meanwhile);
         let ((metric, index), (passing, layout)) = match &target.scope {
-            None => session.overlap(|| session.open(host, target, &column, filter.as_ref()), || select(&|_| true))?,
+            None => session.overlap(open, || select(&|_| true))?,
             Some(Scope::Files(files)) => (route()?, select(&|file| files.contains(&file))?),
             Some(Scope::Shard(shard)) => {
                 let routed = route()?;

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::any_shard::AnyShard;
 use super::filter_inputs::FilterInputs;
 use super::output::Output;
-use super::selection::{Selection, Target};
+use super::selection::{Meanwhile, Selection, Target};
 use crate::artifact::Entry;
 use crate::host::{Host, View};
 use crate::task::Planned;
@@ -177,11 +177,16 @@ impl Session {
         host.cache().of::<Searches>().shards.lock().remove(&column.id());
     }
 
-    pub(super) fn selection(&self, host: &Arc<dyn Host>, target: &Target) -> Result<Arc<Selection>> {
+    pub(super) fn selection(
+        &self,
+        host: &Arc<dyn Host>,
+        target: &Target,
+        meanwhile: Meanwhile,
+    ) -> Result<Arc<Selection>> {
         let known = self.selections.lock().get(target).cloned();
         let selection = match known {
             Some(selection) if !selection.is_spent() => return Ok(selection),
-            spent => Arc::new(Selection::new(host, self, target, spent.is_none())?),
+            spent => Arc::new(Selection::new(host, self, target, spent.is_none(), meanwhile)?),
         };
         if selection.is_repeatable {
             self.selections.lock().put(target.clone(), Arc::clone(&selection));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use icestitch_scan::{BaseFile, Error, Filter, Result};
+use icestitch_storage::io_pool;
 
 use super::output::Output;
 use super::session::Session;
@@ -18,6 +19,8 @@ const CHEAP_PASS: usize = 64;
 const FIRST_GUESS: f64 = 2.0;
 /// More candidates are asked for than seem needed, since too few cost further round trips.
 const SPARE: f64 = 1.5;
+/// The first search of remote lists names this many candidates for each result. More lists cost less than a second search.
+const NAMED_WHEN_REMOTE: usize = 16;
 /// A filter that fewer than one candidate in this many passes gets the pass.
 const RAREST: usize = 64;
 
@@ -62,27 +65,40 @@ impl Sieve {
         Error::Cancelled
     }
 
-    /// At least `k` candidates that pass, unless there are no more. `nearest` names at least so many, with their addresses.
+    /// At least `k` candidates that pass, unless there are no more.
+    ///
+    /// `nearest` names at least so many, nearest first, with their addresses.
     pub(super) fn sift<T>(
         &self,
         session: &Session,
         k: usize,
         nearest: impl Fn(usize) -> Result<Vec<(T, u64)>>,
     ) -> Result<Vec<(T, u64)>> {
-        let (mut verdicts, mut wanted) = (foldhash::HashMap::default(), 0);
+        let fewest_named = if session.is_local() || self.tried.load(Relaxed) > 0 { 0 } else { NAMED_WHEN_REMOTE };
+        let (mut verdicts, mut found, mut named, mut wanted) = (foldhash::HashMap::default(), Vec::new(), 0, 0);
         loop {
             let one_in = (self.tried.load(Relaxed) as f64 + FIRST_GUESS) / (self.passed.load(Relaxed) as f64 + 1.0);
-            wanted = ((SPARE * one_in * k as f64) as usize).max(2 * wanted);
+            let most = if wanted < named { named } else { usize::MAX };
+            wanted = ((SPARE * one_in * k as f64) as usize).max(2 * wanted).min(most);
             if wanted / RAREST > k || self.tried.load(Relaxed) + wanted.saturating_sub(verdicts.len()) > self.picks {
                 return Err(self.give_up());
             }
-            let mut found = nearest(wanted)?;
-            let new: Vec<u64> = found.iter().map(|row| row.1).filter(|row| !verdicts.contains_key(row)).collect();
+            if wanted > named {
+                named = wanted.max(self.picks.min(fewest_named * k));
+                found = nearest(named)?;
+                // The footers that later picks need come with the first ones, if that is still one round.
+                if wanted < named && session.view.files()?.len() <= io_pool().current_num_threads() {
+                    self.inputs.open_files_of(session, &Vec::from_iter(found.iter().map(|row| row.1)))?;
+                }
+            }
+            let tried = if wanted < named { wanted.min(found.len()) } else { found.len() };
+            let addresses = found[..tried].iter().map(|row| row.1);
+            let new: Vec<u64> = addresses.clone().filter(|row| !verdicts.contains_key(row)).collect();
             // A pass may rule out the row that fails here before it comes to it, and otherwise gives the error.
             verdicts.extend(new.iter().copied().zip(self.judge(session, &new).map_err(|_| self.give_up())?));
-            let are_all = found.len() < wanted;
-            found.retain(|row| verdicts[&row.1]);
-            if found.len() >= k || are_all {
+            if addresses.filter(|row| verdicts[row]).count() >= k || tried < wanted {
+                found.truncate(tried);
+                found.retain(|row| verdicts[&row.1]);
                 return Ok(found);
             }
         }
