@@ -48,7 +48,7 @@ pub use locations::Locations;
 pub use pipeline::read_ahead;
 pub use scan::{Batches, Epoch, EpochBatches, Matrix, Scan, ScanFile, ScanPart, get};
 pub use sizes::{format_size, parse_size};
-pub use spill::{Dealt, Hit, Hits, Matches, Runs, RunsBuilder, Spill, Store, bytes_of, in_slices, sort_rows};
+pub use spill::{Dealt, Hit, Hits, Matches, Runs, RunsBuilder, Spill, Store, in_slices, sort_rows};
 pub use sync::{keep_artifacts_fresh, repair_branch, sync_sets, synced_view};
 pub use times::{parse_age, parse_time};
 pub use version::{

@@ -54,7 +54,7 @@ pub use plan::ReadPlan;
 pub use read::{
     BaseFilesOnly, BoundFilter, Compute, FileReader, Filter, OpenFile, Projection, RowFilter, RowStream, Rows,
     SharedSource, Source, SourceMap, Stamp, WINDOW_BYTES, Window, Windows, batch, bitmap, both, delete_columns,
-    delete_target, hash_rows, only_chunk, open_parquet, pick, shifted,
+    delete_target, hash_rows, only_chunk, open_parquet, pick, shifted, size_of_rows,
 };
 pub use side::{
     Anchor, Bounds, BundleId, COPIED_PUFFIN_FILES, ColumnFile, ColumnSet, DERIVED_COLUMNS, Listing, PRIVATE_COLUMNS,

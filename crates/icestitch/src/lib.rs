@@ -59,7 +59,7 @@ pub use icestitch_input as input;
 pub use icestitch_inspect::{Inspection, inspect};
 pub use icestitch_lake::FOLDER_PROPERTY;
 pub use icestitch_metadata as metadata;
-pub use icestitch_scan::{Column, Error, Filter, InputKind, Mistake, Observer, Result, RowFilter};
+pub use icestitch_scan::{Column, Error, Filter, InputKind, Mistake, Observer, Result, RowFilter, size_of_rows};
 pub use icestitch_storage as storage;
 pub use merge::{AsOf, MergeOutput, MergePlan, MergeTask, Merged};
 pub use open::Description;

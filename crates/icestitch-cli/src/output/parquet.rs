@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use icestitch::size_of_rows;
 use icestitch::storage::pool;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
@@ -29,11 +30,12 @@ pub fn write_parquet(
 ) -> Result {
     let writer = properties(schema).and_then(|properties| ArrowWriter::try_new(out, schema.clone(), Some(properties)));
     let (mut file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(explain)?;
-    let (mut groups, mut rows, mut bytes) = (Vec::<Vec<RecordBatch>>::new(), 0, 0);
+    let (mut groups, mut bytes) = (Vec::<Vec<RecordBatch>>::new(), 0);
+    // Those of the last group. Counting them anew for each of many small batches would take quadratic time.
+    let mut rows = 0;
     for batch in batches {
         let batch = batch?;
-        let size = |column: &ArrayRef| column.to_data().get_slice_memory_size().unwrap_or(0);
-        bytes += batch.columns().iter().map(size).sum::<usize>();
+        bytes += size_of_rows(batch.columns());
         let continues = (1..ROW_GROUP_ROWS).contains(&rows);
         rows = if continues { rows } else { 0 } + batch.num_rows();
         match groups.last_mut().filter(|_| continues) {

@@ -12,4 +12,4 @@ pub use matches::{Hit, Hits, Matches};
 pub use records::Spill;
 pub use runs::{Runs, RunsBuilder, in_slices};
 pub use sort::sort_rows;
-pub use store::{Store, bytes_of};
+pub use store::Store;

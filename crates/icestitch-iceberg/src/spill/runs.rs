@@ -3,9 +3,9 @@
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use icestitch_scan::{Error, Result, batch};
+use icestitch_scan::{Error, Result, batch, size_of_rows};
 
-use super::{Store, bytes_of};
+use super::Store;
 
 /// About the size of one run, and of one stretch of a base file.
 pub(super) const RUN_BYTES: usize = 32 << 20;
@@ -28,7 +28,7 @@ pub struct Runs {
 
 /// A batch in slices that are no larger than a run.
 pub fn in_slices(rows: &RecordBatch) -> impl Iterator<Item = RecordBatch> {
-    let step = (RUN_BYTES * rows.num_rows() / bytes_of(rows).max(1)).max(1);
+    let step = (RUN_BYTES * rows.num_rows() / size_of_rows(rows.columns()).max(1)).max(1);
     (0..rows.num_rows()).step_by(step).map(move |start| rows.slice(start, step.min(rows.num_rows() - start)))
 }
 
@@ -44,7 +44,7 @@ impl RunsBuilder {
 
     pub fn push(&mut self, columns: Vec<ArrayRef>, rows: u64) -> Result<()> {
         for rows in in_slices(&batch(&self.schema, columns, rows)?) {
-            self.waiting_bytes += bytes_of(&rows);
+            self.waiting_bytes += size_of_rows(rows.columns());
             self.waiting.push(rows);
             if self.waiting_bytes >= RUN_BYTES / 2 {
                 self.close_run()?;

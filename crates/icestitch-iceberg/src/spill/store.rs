@@ -6,7 +6,7 @@ use std::io::{BufReader, BufWriter, Seek, SeekFrom, Write};
 use arrow::array::RecordBatch;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use icestitch_scan::{Error, Result};
+use icestitch_scan::{Error, Result, size_of_rows};
 use parking_lot::Mutex;
 
 const MEMORY_BYTES: usize = 96 << 20;
@@ -25,11 +25,6 @@ enum Piece {
     Spilled(u64),
 }
 
-/// The size of a batch's own rows, whatever else its buffers hold.
-pub fn bytes_of(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
-}
-
 impl Default for Store {
     fn default() -> Self {
         Self::with_memory(MEMORY_BYTES)
@@ -43,7 +38,7 @@ impl Store {
 
     pub fn add(&self, partition: usize, batch: RecordBatch) -> Result<()> {
         let mut state = self.0.lock();
-        let piece = match state.free_bytes.checked_sub(bytes_of(&batch)) {
+        let piece = match state.free_bytes.checked_sub(size_of_rows(batch.columns())) {
             Some(left) => {
                 state.free_bytes = left;
                 Piece::Held(batch)

@@ -8,7 +8,9 @@ use arrow::datatypes::SchemaRef;
 use foldhash::HashMap;
 use icestitch_derived::Staging;
 use icestitch_metadata::{DataFile, PartitionField, TableMetadata, Transform, Value};
-use icestitch_scan::{Column, ColumnFile, Columns, Error, FileKey, Ids, Leaf, ReadContext, Result, hash_rows};
+use icestitch_scan::{
+    Column, ColumnFile, Columns, Error, FileKey, Ids, Leaf, ReadContext, Result, hash_rows, size_of_rows,
+};
 use icestitch_storage::normalize;
 use update_file::WriterOptions;
 
@@ -176,9 +178,7 @@ impl<'a> BaseWriter<'a> {
     fn write_to(&mut self, partition: usize, columns: &[ArrayRef]) -> Result<()> {
         let (mut written, rows) = (0, columns.first().map_or(0, |column| column.len()));
         // A caller's batch can be larger than a file.
-        let row_bytes =
-            columns.iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum::<usize>()
-                / rows.max(1);
+        let row_bytes = size_of_rows(columns) / rows.max(1);
         let step = (self.bytes_per_file / 8 / row_bytes.max(1) as u64).max(1);
         while written < rows {
             let mut file = self.take_open(partition).map_or_else(|| self.create(partition, row_bytes), Ok)?;

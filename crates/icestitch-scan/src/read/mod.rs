@@ -23,7 +23,7 @@ pub use deletes::{delete_columns, delete_target};
 pub use file::{FileReader, OpenFile, open_parquet};
 pub use filter::{Filter, RowFilter, both};
 pub use hash::hash_rows;
-pub use pick::{Windows, only_chunk, pick};
+pub use pick::{Windows, only_chunk, pick, size_of_rows};
 pub use projection::{Projection, WINDOW_BYTES};
 pub use rows::{Rows, bitmap};
 pub use source::{Compute, SharedSource, Source};

@@ -39,6 +39,11 @@ pub fn only_chunk<T>(chunks: Vec<T>) -> Result<T> {
     Ok(only)
 }
 
+/// The bytes of the columns' own rows, which may be a small part of the buffers that they share.
+pub fn size_of_rows(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+}
+
 /// How many of the first `places` fit one array. A single row came from an array, so it always does.
 fn fitting(parts: &[&dyn Array], places: &[Place]) -> usize {
     if parts[0].data_type().is_primitive() {

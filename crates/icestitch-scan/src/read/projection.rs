@@ -9,7 +9,7 @@ use icestitch_schema::{ColumnStats, Field, Value, adapt, default_array};
 use update_file::Reader;
 
 use super::patch::{Changes, Patch};
-use super::{Compute, OpenFile, RowStream, Rows, Window, Windows, only_chunk};
+use super::{Compute, OpenFile, RowStream, Rows, Window, Windows, only_chunk, size_of_rows};
 use crate::column::Column;
 use crate::context::ReadContext;
 use crate::error::{Error, InFile, Result};
@@ -242,7 +242,7 @@ impl Node {
         match self {
             Self::Constant(column, _) | Self::Default(column, _) if !column.arrow().data_type().is_primitive() => {
                 let value = self.values(&[], &[], &[], &Rows::all(0..1));
-                value.map_or(0, |value| value.to_data().get_slice_memory_size().unwrap_or(0))
+                value.map_or(0, |value| size_of_rows(&[value]))
             }
             _ => 0,
         }

@@ -10,11 +10,11 @@ use datafusion::execution::memory_pool::MemoryConsumer;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalSortExpr;
 use futures::TryStreamExt;
+use icestitch_scan::size_of_rows;
 use icestitch_storage::query_pool;
 use rayon::prelude::*;
 
-use crate::error::{external, unblocked};
-use crate::memory::own_bytes;
+use crate::error::unblocked;
 use crate::window::{carried, uncarried};
 
 /// The rows as they came, joined and as a result, and for each the words of the sort and its numbers in both orders.
@@ -38,7 +38,7 @@ impl Held {
         let reservation = MemoryConsumer::new("Held").register(context.memory_pool());
         let (mut held, mut varying_bytes) = (Self { batches: Vec::new(), rows: 0 }, 0);
         while let Some(batch) = input.try_next().await? {
-            let bytes = own_bytes(&batch).map_err(external)?;
+            let bytes = size_of_rows(batch.columns());
             reservation.try_grow(COPIES * bytes + BYTES_PER_ROW * batch.num_rows())?;
             let widths = batch.columns().iter().filter_map(|column| column.data_type().primitive_width());
             varying_bytes += bytes.saturating_sub(widths.sum::<usize>() * batch.num_rows());

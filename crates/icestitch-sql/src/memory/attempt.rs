@@ -14,10 +14,8 @@ use datafusion::physical_plan::spill::get_record_batch_memory_size;
 use datafusion::prelude::SessionConfig;
 use futures::stream::{BoxStream, iter};
 use futures::{Stream, StreamExt, TryStreamExt};
+use icestitch_scan::size_of_rows;
 use parking_lot::Mutex;
-
-use super::own_bytes;
-use crate::error::external;
 
 /// A new attempt leaves this much room for rows that are wider still, as those of a join are.
 pub(crate) const WIDTH_MARGIN: usize = 4;
@@ -57,7 +55,7 @@ impl Attempt {
     }
 
     fn portions(&self, batch: RecordBatch) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let (rows, bytes) = (batch.num_rows(), own_bytes(&batch).map_err(external)?);
+        let (rows, bytes) = (batch.num_rows(), size_of_rows(batch.columns()));
         let fitting = (self.most_batch_bytes / (bytes / rows.max(1)).max(1)).max(1);
         let read = self.read_bytes.fetch_add(bytes, Ordering::Relaxed) + bytes;
         if fitting < self.batch_rows

@@ -16,5 +16,5 @@ pub(crate) use join::SpillingJoin;
 pub(crate) use pool::Pool;
 pub(crate) use replay::Replay;
 pub(crate) use scratch::Scratch;
-pub(crate) use tape::{Cursor, Store, Tape, own_bytes};
+pub(crate) use tape::{Cursor, Store, Tape};
 pub(crate) use widening::computed_row_bytes;

@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
-use icestitch_scan::{Error, Result};
+use icestitch_scan::{Error, Result, size_of_rows};
 
 use super::scratch::Spilled;
 use super::{Pool, Scratch};
@@ -36,11 +36,6 @@ enum Chunk {
     OnDisk(Spilled),
 }
 
-/// The bytes of the batch's own rows, which may be a small part of the buffers that it shares.
-pub(crate) fn own_bytes(batch: &RecordBatch) -> Result<usize> {
-    batch.columns().iter().map(|column| Ok(column.to_data().get_slice_memory_size()?)).sum()
-}
-
 impl Store {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let pool = Pool::shared()?;
@@ -54,7 +49,7 @@ impl Store {
     }
 
     fn keep(&self, batch: RecordBatch) -> Result<Chunk> {
-        let bytes = own_bytes(&batch)?;
+        let bytes = size_of_rows(batch.columns());
         if bytes == 0
             || (self.reservation.size() + bytes <= self.most_bytes && self.reservation.try_grow(bytes).is_ok())
         {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
 use icestitch_iceberg::{Formula, RowExpression, View, WindowFormula};
 use icestitch_input::decode_extensions;
-use icestitch_scan::{Column, Error, Result, batch};
+use icestitch_scan::{Column, Error, Result, batch, size_of_rows};
 
 const OUTPUT_BYTES: u64 = 8 << 20;
 const FIRST_BATCH_ROWS: u64 = 256;
@@ -166,8 +166,7 @@ impl BatchSize {
 
     /// Learns from the `values` that a batch of `rows` gave.
     pub(crate) fn adapt(&self, values: &[ArrayRef], rows: u64) {
-        let bytes: usize = values.iter().map(|values| values.to_data().get_slice_memory_size().unwrap_or(0)).sum();
-        let fitting = (OUTPUT_BYTES * rows / (bytes as u64).max(1)).max(1);
+        let fitting = (OUTPUT_BYTES * rows / (size_of_rows(values) as u64).max(1)).max(1);
         self.0.store(fitting.min(self.rows().max(rows * BATCH_GROWTH)), Ordering::Relaxed);
     }
 }

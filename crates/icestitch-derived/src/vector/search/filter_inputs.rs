@@ -4,10 +4,9 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-use icestitch_scan::{Column, FileReader, Filter, Result, Rows, Window, once};
+use icestitch_scan::{Column, FileReader, Filter, Result, Rows, Window, once, size_of_rows};
 use parking_lot::Mutex;
 
-use super::output::size_of_rows;
 use super::session::{Budget, Lease};
 use crate::host::Layout;
 
@@ -54,7 +53,7 @@ fn read(reader: &FileReader, layout: &Layout, inputs: &[Column], budget: &Arc<Bu
     let (projection, mut windows) = (reader.bind(&layout.sources(reader.file(), inputs))?, Vec::new());
     for window in projection.stream(reader.live()?) {
         let window = window?;
-        let Some(lease) = budget.lease_from_half(size_of_rows(&window.columns)) else { return Ok(None) };
+        let Some(lease) = budget.lease_from_half(size_of_rows(&window.columns) as u64) else { return Ok(None) };
         windows.push((window, lease));
     }
     Ok(Some(windows))

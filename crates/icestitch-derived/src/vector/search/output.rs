@@ -5,10 +5,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, Float32Array, Int32Array, RecordBatch};
+use arrow::array::{ArrayRef, Float32Array, Int32Array, RecordBatch};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use icestitch_scan::{Column, Error, FileReader, Projection, Result, Rows, Window, Windows, Workers, pick};
+use icestitch_scan::{
+    Column, Error, FileReader, Projection, Result, Rows, Window, Windows, Workers, pick, size_of_rows,
+};
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -151,7 +153,9 @@ impl Output {
         let (sorted, windows) = ahead.map_or_else(|| self.read(session, addresses), Ok)?;
         let picked = windows.pick(addresses.iter().map(|address| sorted.partition_point(|other| other < address)))?;
         self.picked.0.fetch_add(addresses.len() as u64, Ordering::Relaxed);
-        self.picked.1.fetch_add(picked.iter().map(|(_, columns)| size_of_rows(columns)).sum(), Ordering::Relaxed);
+        self.picked
+            .1
+            .fetch_add(picked.iter().map(|(_, columns)| size_of_rows(columns) as u64).sum(), Ordering::Relaxed);
         Ok(picked)
     }
 
@@ -179,14 +183,15 @@ impl Output {
         if self.whole.get().is_none() && rows > 0 {
             let starts = session.starts()?;
             let bytes = self.picked.1.load(Ordering::Relaxed).div_ceil(rows).saturating_mul(starts[starts.len() - 1]);
-            if (rows + wanted) * BYTES_PER_PICK >= bytes
+            // Each file costs a pick more, however small it is.
+            if (rows + wanted).saturating_sub(starts.len() as u64 - 1) * BYTES_PER_PICK >= bytes
                 && session.budget.could_hold(bytes)
                 && !self.is_reading_whole.swap(true, Ordering::Relaxed)
             {
                 // Rows that no search returns, deleted ones too, may fail to read. That must not fail this one.
                 let columns = self.read_whole(session, starts).ok().flatten();
                 let leased =
-                    |columns: Vec<_>| session.budget.lease(size_of_rows(&columns)).map(|lease| (columns, lease));
+                    |columns: Vec<_>| session.budget.lease(size_of_rows(&columns) as u64).map(|lease| (columns, lease));
                 self.whole.get_or_init(|| columns.and_then(leased));
             }
         }
@@ -200,7 +205,7 @@ impl Output {
             let mut windows = Vec::new();
             for window in self.projection(*file)?.stream(Rows::all(0..starts[file + 1] - starts[*file])) {
                 let columns = window?.columns;
-                let bytes = size_of_rows(&columns);
+                let bytes = size_of_rows(&columns) as u64;
                 if !session.budget.could_hold(read.fetch_add(bytes, Ordering::Relaxed) + bytes) {
                     return Ok(None);
                 }
@@ -215,10 +220,6 @@ impl Output {
 
 fn file_of(starts: &[u64], address: u64) -> usize {
     starts.partition_point(|start| *start <= address) - 1
-}
-
-pub(super) fn size_of_rows(columns: &[ArrayRef]) -> u64 {
-    columns.iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0) as u64).sum()
 }
 
 /// Makes each column of its arrays in all the parts.
