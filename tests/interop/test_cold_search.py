@@ -29,10 +29,10 @@ for line in sys.stdin:
 """
 
 
-def create(s3, folder, rows, **options):
+def create(s3, folder, rows, vectors=VECTORS, **options):
     uri = f"sqlite:///{folder / 'catalog.db'}"
     catalog = icestitch.connect(uri, warehouse=f"s3://{s3.bucket}/{uuid.uuid4().hex}", properties=s3.properties)
-    data = {"id": np.arange(rows), "emb": pa.FixedSizeListArray.from_arrays(VECTORS[:rows].ravel(), DIMENSION)}
+    data = {"id": np.arange(rows), "emb": pa.FixedSizeListArray.from_arrays(vectors[:rows].ravel(), DIMENSION)}
     return catalog.create_table("ml.t", data, **options)
 
 
@@ -163,8 +163,23 @@ def test_a_filter_on_many_files_is_tried_on_the_candidates_of_one_search(filtere
     assert len({request for request in requests if ".stats" not in request}) < 200
 
 
-def test_a_filter_that_statistics_show_to_be_narrow_opens_no_shard(worker, link):
-    ask = worker(disk_mb=0)
+def test_a_filter_on_candidates_keeps_the_rows_that_codes_cannot_tell_apart(s3, worker, tmp_path):
+    vectors = VECTORS.copy()
+    vectors[::400] = VECTORS[0] + np.random.default_rng(1).normal(scale=1e-3, size=(100, DIMENSION))
+    table = create(s3, tmp_path, ROWS, vectors, rows_per_file=100)
+    table.create_index("emb", kind="centroid")
+    ask, query = worker(disk_mb=0, location=table.metadata_location), VECTORS[0] + 0.5
+    truth = np.argsort(np.linalg.norm(vectors.astype(np.float64) - query, axis=1))[:10]
+    assert (truth % 400 == 0).all() and set(ask(nearest(query, "id % 2 = 0"))) == set(truth)
+    assert sorted(ask(nearest(query, "id % 10000 = 1"))) == [1, 10_001, 20_001, 30_001]
+
+
+@pytest.mark.parametrize("kind", ["vamana", "centroid"])
+def test_a_filter_that_statistics_show_to_be_narrow_opens_no_shard(s3, worker, link, tmp_path, kind):
+    table = create(s3, tmp_path, ROWS // 4)
+    table.create_index("emb", kind=kind)
+    table.analyze(["id"])
+    ask = worker(disk_mb=0, location=table.metadata_location)
     assert ask(nearest(QUERIES[0], "id = 7")) == [7]
     narrow = set(link.reset().requests)
     ask(f"len(table.search('emb', {QUERIES[0].tolist()}, columns=[]))")

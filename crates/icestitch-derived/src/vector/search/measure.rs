@@ -32,9 +32,14 @@ pub(super) type ReadAhead<'a> = &'a (dyn Fn(&[u64]) -> Result<()> + Sync);
 type Pair = (u64, usize, usize);
 
 /// Fetches the heads of the cells that a filtered query will need. A failure shows again when the tree is probed.
-pub(super) fn open_cells(index: &OpenIndex, query: &[f32], depth: Depth) {
+///
+/// A tree stays closed if so few rows are `expected` to pass that it would not be probed.
+pub(super) fn open_cells(index: &OpenIndex, expected: Option<usize>, query: &[f32], depth: Depth) {
     let _ = Workers::waiting().map(&index.shards, |shard| {
         let AnyShard::Tree(tree) = shard else { return Ok(false) };
+        if shard.is_passed_over(expected.unwrap_or(tree.rows)) {
+            return Ok(false);
+        }
         let search = tree.root.search(query, tree.rows, depth.k).effort(depth.tree_effort(index));
         Ok(search.first_cells(SHARE_OPENED_FOR).is_ok_and(|cells| tree.heads(&cells).is_ok()))
     });

@@ -186,12 +186,12 @@ impl Session {
         depth: Depth,
         ahead: ReadAhead,
     ) -> Result<(Arc<Selection>, Found)> {
-        let meanwhile = |metric, index: &OpenIndex| {
+        let meanwhile = |metric, index: &OpenIndex, expected| {
             queries
                 .under(metric)
                 .iter()
                 .flat_map(|all| all.iter().next())
-                .for_each(|first| open_cells(index, first, depth));
+                .for_each(|first| open_cells(index, expected, first, depth));
         };
         loop {
             let selection = self.selection(host, target, &meanwhile)?;

@@ -93,7 +93,7 @@ impl NearDuplicates {
     }
 
     fn pairs(&self, session: &Session) -> Result<Vec<Pair>> {
-        let all = session.selection(&self.host, &Target { exact: true, ..self.target.clone() }, &|_, _| {})?;
+        let all = session.selection(&self.host, &Target { exact: true, ..self.target.clone() }, &|_, _, _| {})?;
         let (mut pairs, progress) = (Vec::new(), Progress::start(self.host.observer(), "search", Some(all.scan.rows)));
         all.scan.each_window(all.metric, |queries, addresses| {
             let count = addresses.len() as u64;

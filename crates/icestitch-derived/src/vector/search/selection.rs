@@ -53,8 +53,8 @@ impl Target {
     }
 }
 
-/// What to do with an index while a filter is being evaluated on remote files.
-pub(super) type Meanwhile<'a> = &'a (dyn Fn(Metric, &OpenIndex) + Sync);
+/// What to do with an index while a filter is being evaluated on remote files, given the rows that are expected to pass.
+pub(super) type Meanwhile<'a> = &'a (dyn Fn(Metric, &OpenIndex, Option<usize>) + Sync);
 
 pub(super) struct Selection {
     pub(super) column: Column,
@@ -142,9 +142,10 @@ impl Session {
             _ => (None, route()?),
         };
         if let Some(index) = &routed.1 {
-            index.open_shards(expected.map(|rows| rows.ceil() as usize));
+            let expected = expected.map(|rows| rows.ceil() as usize);
+            index.open_shards(expected);
             if filter.is_some() && !self.is_local() {
-                meanwhile(routed.0, index);
+                meanwhile(routed.0, index, expected);
             }
         }
         Ok(routed)

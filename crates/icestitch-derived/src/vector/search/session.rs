@@ -40,7 +40,7 @@ impl Searches {
         self.shards
             .lock()
             .get(&column.id())
-            .is_some_and(|shards| shards.iter().any(|shard| shard.file().is_none_or(|shard| shard.is_open())))
+            .is_some_and(|shards| shards.iter().any(|shard| shard.file().is_some_and(|shard| shard.is_open())))
     }
 
     /// Whether this handle has met damage in the shard at `path`.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use icestitch_scan::{BaseFile, Error, Filter, Result};
 use icestitch_storage::io_pool;
+use pq::Candidate;
 
 use super::output::Output;
 use super::session::Session;
@@ -23,6 +24,9 @@ const SPARE: f64 = 1.5;
 const NAMED_WHEN_REMOTE: usize = 16;
 /// A filter that fewer than one candidate in this many passes gets the pass.
 const RAREST: usize = 64;
+
+/// A candidate with its shard, and its address.
+type Named = ((Candidate, usize), u64);
 
 pub(super) struct Sieve {
     filter: Filter,
@@ -65,20 +69,19 @@ impl Sieve {
         Error::Cancelled
     }
 
-    /// At least `k` candidates that pass, unless there are no more.
-    ///
-    /// `nearest` names at least so many, nearest first, with their addresses.
-    pub(super) fn sift<T>(
+    /// At least `k` candidates that pass, unless there are no more. `nearest` names at least so many.
+    pub(super) fn sift(
         &self,
         session: &Session,
         k: usize,
-        nearest: impl Fn(usize) -> Result<Vec<(T, u64)>>,
-    ) -> Result<Vec<(T, u64)>> {
+        nearest: impl Fn(usize) -> Result<Vec<Named>>,
+    ) -> Result<Vec<Named>> {
         let fewest_named = if session.is_local() || self.tried.load(Relaxed) > 0 { 0 } else { NAMED_WHEN_REMOTE };
         let (mut verdicts, mut found, mut named, mut wanted) = (foldhash::HashMap::default(), Vec::new(), 0, 0);
         loop {
             let one_in = (self.tried.load(Relaxed) as f64 + FIRST_GUESS) / (self.passed.load(Relaxed) as f64 + 1.0);
-            let most = if wanted < named { named } else { usize::MAX };
+            // What has been named is tried before another search, unless the filter seems too rare for that.
+            let most = if wanted < named && self.passed.load(Relaxed) > 0 { named } else { usize::MAX };
             wanted = ((SPARE * one_in * k as f64) as usize).max(2 * wanted).min(most);
             if wanted / RAREST > k || self.tried.load(Relaxed) + wanted.saturating_sub(verdicts.len()) > self.picks {
                 return Err(self.give_up());
@@ -91,15 +94,15 @@ impl Sieve {
                     self.inputs.open_files_of(session, &Vec::from_iter(found.iter().map(|row| row.1)))?;
                 }
             }
-            let tried = if wanted < named { wanted.min(found.len()) } else { found.len() };
-            let addresses = found[..tried].iter().map(|row| row.1);
-            let new: Vec<u64> = addresses.clone().filter(|row| !verdicts.contains_key(row)).collect();
+            let mut tried = found.clone();
+            Candidate::keep_likely(&mut tried, wanted, |((candidate, _), _)| *candidate);
+            let new: Vec<u64> = tried.iter().map(|row| row.1).filter(|row| !verdicts.contains_key(row)).collect();
             // A pass may rule out the row that fails here before it comes to it, and otherwise gives the error.
             verdicts.extend(new.iter().copied().zip(self.judge(session, &new).map_err(|_| self.give_up())?));
-            if addresses.filter(|row| verdicts[row]).count() >= k || tried < wanted {
-                found.truncate(tried);
-                found.retain(|row| verdicts[&row.1]);
-                return Ok(found);
+            let are_all = tried.len() < wanted;
+            tried.retain(|row| verdicts[&row.1]);
+            if tried.len() >= k || are_all {
+                return Ok(tried);
             }
         }
     }
