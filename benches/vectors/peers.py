@@ -57,7 +57,7 @@ class SymphonyQg(Engine):
 
 
 class NgtQg(Engine):
-    """NGT's quantized graph. Its wheel only searches one, so the program `qbg` must be built from NGT's source."""
+    """NGT's quantized graph. Its wheel cannot build one, so `qbg` and `ngtpy` must come from its source."""
 
     package = "ngt"
     most_queries = 1000
