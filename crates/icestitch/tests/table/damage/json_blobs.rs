@@ -9,15 +9,17 @@ use puffin_format::Footer;
 pub const TARGETS: [(&str, &str); 3] =
     [("root", "icestitch-root-v1"), ("column_set", "icestitch-column-set-v1"), ("routing", "ann-routing-v1")];
 
-/// The newest Puffin file that holds a blob of this type, and the blob's content.
+/// The newest Puffin file that holds a blob of this type, and the blob's content. A later format wins a tie.
 pub fn newest(table: &Path, blob_type: &str) -> (PathBuf, Vec<u8>) {
-    let files = fs::read_dir(table.join("metadata")).unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["metadata", "data/icestitch-puffin"].into_iter().flat_map(|name| fs::read_dir(table.join(name)));
+    let files = folders.flatten().map(|entry| entry.unwrap().path());
     let found = files.filter_map(|path| {
         let file = fs::read(&path).unwrap();
         let footer = Footer::parse(&file).ok()?;
         let blob = footer.blobs().iter().find(|blob| blob.blob_type() == blob_type)?;
         let content = blob.decode(&file[blob.range().start as usize..blob.range().end as usize]).unwrap().into_owned();
-        Some((blob.sequence_number(), path, content))
+        let format = serde_json::from_slice::<serde_json::Value>(&content).unwrap()["format-version"].as_u64();
+        Some(((blob.sequence_number(), format), path, content))
     });
     found.max().map(|(_, path, content)| (path, content)).unwrap()
 }

@@ -37,23 +37,33 @@ fn changes(value: &Value, pointer: &str) -> Vec<(String, Value)> {
     own.chain(inner.iter().flat_map(|(key, inner)| changes(inner, &format!("{pointer}/{key}")))).collect()
 }
 
-#[test]
-fn no_odd_value_under_a_valid_checksum_causes_a_panic() {
-    let mut failed = Vec::new();
-    for (name, blob_type) in json_blobs::TARGETS {
-        let target = JsonTarget::new(Path::new(GOLDEN), name);
-        let sound: Value = serde_json::from_slice(&json_blobs::newest(Path::new(GOLDEN), blob_type).1).unwrap();
-        let mut changes = changes(&sound, "");
-        fastrand::Rng::with_seed(1).shuffle(&mut changes);
-        changes.truncate(30 * places());
-        eprintln!("{} values of {name} are tried", changes.len());
-        for (pointer, odd) in changes {
-            let mut damaged = sound.clone();
-            *damaged.pointer_mut(&pointer).unwrap() = odd.clone();
-            if catch_unwind(AssertUnwindSafe(|| target.check(damaged.to_string().as_bytes()))).is_err() {
-                failed.push(format!("{name}{pointer} = {odd}"));
-            }
+/// Tries at most `most` changes of what lies at `pointer` in the blob of a fuzz target.
+fn assert_no_panic(table: &Path, (name, blob_type): (&str, &str), pointer: &str, most: usize) {
+    let (target, mut failed) = (JsonTarget::new(table, name), Vec::new());
+    let sound: Value = serde_json::from_slice(&json_blobs::newest(table, blob_type).1).unwrap();
+    let mut changes = changes(sound.pointer(pointer).unwrap(), pointer);
+    fastrand::Rng::with_seed(1).shuffle(&mut changes);
+    changes.truncate(most);
+    eprintln!("{} values of {name} are tried", changes.len());
+    for (pointer, odd) in changes {
+        let mut damaged = sound.clone();
+        *damaged.pointer_mut(&pointer).unwrap() = odd.clone();
+        if catch_unwind(AssertUnwindSafe(|| target.check(damaged.to_string().as_bytes()))).is_err() {
+            failed.push(format!("{name}{pointer} = {odd}"));
         }
     }
     assert!(failed.is_empty(), "{failed:#?}");
+}
+
+#[test]
+fn no_odd_value_under_a_valid_checksum_causes_a_panic() {
+    for target in json_blobs::TARGETS {
+        assert_no_panic(Path::new(GOLDEN), target, "", 30 * places());
+    }
+}
+
+#[test]
+fn no_odd_value_in_the_routing_of_a_tree_causes_a_panic() {
+    let table = Path::new(GOLDEN).with_file_name("tree");
+    assert_no_panic(&table, ("routing", "ann-routing-v1"), "/shards/0/tree", usize::MAX);
 }
