@@ -58,7 +58,7 @@ def others_cpu_seconds() -> float:
 
 def run_worker(python: str, job: Record) -> Any:
     """Runs a job on as many CPUs as it has threads, which also binds the libraries that size their own pools."""
-    environment = {**os.environ, "OMP_NUM_THREADS": str(job["threads"]), **ENGINES[job["engine"]].environment}
+    environment = {**os.environ, "OMP_NUM_THREADS": str(job["threads"])}
     if has_avx512():
         # Faiss ships an OpenBLAS that takes recent CPUs for very old ones.
         environment.setdefault("OPENBLAS_CORETYPE", "SkylakeX")

@@ -36,7 +36,6 @@ class Engine(ABC):
     #: The Python distribution whose version goes with the results, or None for our own code.
     package: ClassVar[str | None] = None
     role: ClassVar[Role] = "graph"
-    environment: ClassVar[dict[str, str]] = {}
     #: Slow engines get only the first queries, which keeps a run short.
     most_queries: ClassVar[int] = QUERIES
 

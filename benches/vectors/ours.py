@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .engine import Engine, Role, Setting, ladder, timed, variant
+from .engine import Engine, Role, Setting, ladder, timed
 from .problem import Floats, Problem
 
 #: The setting that asks for the index's own effort.
@@ -140,7 +140,6 @@ class TableCall(TableBatch):
 
 OURS: dict[str, type[Engine]] = {
     "vamana": Vamana,
-    "vamana-avx2": variant(Vamana, environment={"PQ_KERNEL": "avx2"}),
     "vamana-compact": Compact,
     "centroid": Centroid,
     "exact": Exact,

@@ -13,7 +13,6 @@ from .worker import ENGINES, TARGETS, Record
 #: For each of our engines, the roles of the peers that it must beat.
 RIVALS = {
     "vamana": ("graph", "lists"),
-    "vamana-avx2": ("graph", "lists"),
     "table-batch": ("graph", "lists"),
     "table-call": ("call",),
     "exact": ("exact",),
